@@ -1,0 +1,3 @@
+from tiledroads.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""A generated town with known roads, and the run over it."""

@@ -1,0 +1,1 @@
+"""Regions, tiles and halos: the only code that knows Dask."""

@@ -1,0 +1,21 @@
+"""The errors that users see. Each message names the cause and the fix."""
+
+import re
+
+_URL_SECRETS = re.compile(r"(://)(?:[^/\s]*@)?([^\s?]*)(?:\?[^\s'\"]*)?")
+
+
+class TiledroadsError(Exception):
+    """A run failed for a known reason. The command line exits with 1."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(redact(message))
+
+
+class InputError(TiledroadsError, ValueError):
+    """A source or an option was refused. The command line exits with 2."""
+
+
+def redact(text: str) -> str:
+    """Take passwords and signatures out of the URLs in a message."""
+    return _URL_SECRETS.sub(r"\1\2", text)

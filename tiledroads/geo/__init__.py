@@ -1,0 +1,1 @@
+"""Sources, the working grid and files: the only code that knows GDAL."""

@@ -1,0 +1,65 @@
+"""Moving (point, 2) arrays of x and y between CRSs, and measuring them on the ground.
+
+A CRS of None is a plane in metres, as for a picture with no georeferencing.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+from pyproj import CRS, Transformer
+from pyproj.crs import ProjectedCRS
+from pyproj.crs.coordinate_operation import StereographicConversion
+from pyproj.exceptions import ProjError
+
+from tiledroads.errors import InputError
+from tiledroads.kernels.arrays import Floats, norm
+
+WGS84 = CRS("EPSG:4326")
+
+
+@lru_cache(maxsize=64)
+def _transformer(source: CRS, target: CRS) -> Transformer:
+    try:
+        return Transformer.from_crs(source, target, always_xy=True)
+    except ProjError as error:
+        raise InputError(
+            f"There is no way from {source.name} to {target.name}. Check the CRS of each file."
+        ) from error
+
+
+def reproject(points: Floats, source: CRS | None, target: CRS | None) -> Floats:
+    if source is None or target is None or source is target or not len(points):
+        return points
+    return np.column_stack(_transformer(source, target).transform(*points.T.copy()))
+
+
+def near_longitude(points: Floats, crs: CRS | None, longitude: float) -> Floats:
+    """The same points with longitudes that run on past 180, rather than jump, near `longitude`."""
+    if crs is None or not crs.is_geographic:
+        return points
+    return np.asarray(points - np.round((points[:, :1] - longitude) / 360) * [360, 0])
+
+
+def to_degrees(points: Floats, crs: CRS) -> Floats:
+    """Longitudes and latitudes on the CRS's own datum."""
+    assert crs.geodetic_crs is not None
+    unit = crs.geodetic_crs.axis_info[0].unit_conversion_factor  # Some datums count in grads.
+    return np.asarray(reproject(points, crs, crs.geodetic_crs) * np.degrees(unit))
+
+
+def ground_distance(start: Floats, end: Floats, crs: CRS | None) -> Floats:
+    """Geodesic metres between pairs of points; NaN where one is not on the globe."""
+    if crs is None or not len(start):
+        return norm(end - start)
+    geod = crs.get_geod()
+    assert geod is not None
+    (x0, y0), (x1, y1) = to_degrees(start, crs).T, to_degrees(end, crs).T
+    return np.asarray(geod.inv(x0, y0, x1, y1)[2])
+
+
+def centred_on(points: Floats, crs: CRS) -> CRS:
+    """A conformal projection in metres that is true to scale amid the points."""
+    degrees = to_degrees(points, crs)
+    degrees = near_longitude(degrees, WGS84, degrees[0, 0])
+    longitude, latitude = ((degrees.min(axis=0) + degrees.max(axis=0)) / 2).round(2).tolist()
+    return ProjectedCRS(StereographicConversion(latitude, longitude), geodetic_crs=crs.geodetic_crs)

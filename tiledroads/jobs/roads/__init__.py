@@ -1,0 +1,1 @@
+"""Road networks. `pipeline.py` is the method in outline."""

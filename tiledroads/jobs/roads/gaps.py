@@ -1,0 +1,89 @@
+"""Breaks in a road: which faint crests to keep, and where to draw straight bridges."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from tiledroads.jobs.roads.graph import Graph
+from tiledroads.kernels.arrays import Floats, Ints, least_by, norm, sum_by, unit
+from tiledroads.kernels.graphs import components, has_detour, kruskal, kruskal_order
+
+DETOUR_RATIO = 3.0
+"""A gap is closed only if the way round is this many times as long, and the slack more."""
+DETOUR_SLACK_M = 60.0
+HEADING_M = 16.0
+FACING_COSINE = 0.8
+"""Two dead ends are joined if each points at the other this well."""
+AIM_COSINE = 0.93
+"""A dead end is carried on to the side of a road only if it points at it this well."""
+SIDE_REACH = 0.5
+"""And only across this share of the longest gap."""
+SHORTEST_STUB_M = 15.0
+
+
+def without_long_gaps(graph: Graph, max_gap: float) -> Graph:
+    """Drop the faint stretches that are too long to bridge, or that only cut a corner."""
+    chains = graph.chains
+    faint = graph.inferred[chains.edge] > 0
+    opens = ~graph.nodes["faint"][chains.tail]
+    opens[chains.first] = True
+    stretch = np.cumsum(opens) - 1
+    length = sum_by(stretch, (graph.lengths * graph.inferred)[chains.edge], len(stretch))
+    kept = np.ones(len(graph.edges), bool)
+    kept[chains.edge[faint & (length[stretch] > graph.pixels(max_gap))]] = False
+    return graph.keeping(kept)
+
+
+def with_bridges(graph: Graph, max_gap: float, *, loops: bool) -> Graph:
+    """Carry Kruskal on with gap candidates, which rank after every edge of the ridge."""
+    pairs = _candidates(graph, graph.pixels(max_gap))
+    length = norm(graph.points[pairs[:, 0]] - graph.points[pairs[:, 1]])
+    order = kruskal_order(pairs, length)
+    pairs, length = pairs[order], length[order]
+    tree = components(graph.edges, len(graph.nodes))
+    chosen = kruskal(tree[pairs], len(graph.nodes))
+    if loops:
+        rejected = np.flatnonzero(~chosen)
+        limit = DETOUR_RATIO * length[rejected] + graph.pixels(DETOUR_SLACK_M)
+        edges = np.concatenate([graph.edges, pairs])
+        chosen[rejected] = ~has_detour(graph.points, edges, len(graph.edges) + rejected, limit)
+    return graph.with_bridges(pairs[chosen])
+
+
+def dead_ends(graph: Graph) -> tuple[Ints, Floats, Floats]:
+    """The dead ends, the direction in which each was heading, and the length of its chain."""
+    chains = graph.chains
+    lengths = chains.total(graph.lengths)
+    mean_step = lengths / (chains.last - chains.first + 1)
+    back = np.rint(graph.pixels(HEADING_M) / np.maximum(mean_step, 1)).clip(1).astype(int) - 1
+    ends = chains.ends.T.ravel()
+    behind = np.append(
+        chains.head[np.minimum(chains.first + back, chains.last)],
+        chains.tail[np.maximum(chains.last - back, chains.first)],
+    )
+    dead = graph.degree[ends] == 1
+    heading = unit(graph.points[ends[dead]] - graph.points[behind[dead]])
+    return ends[dead], heading, np.tile(lengths, 2)[dead]
+
+
+def _candidates(graph: Graph, reach: float) -> Ints:
+    """For each dead end, the best node that lies ahead of it with no no-data in between."""
+    ends, heading, stub = dead_ends(graph)
+    headings = np.zeros_like(graph.points)
+    headings[ends] = heading
+    ends = ends[stub >= graph.pixels(SHORTEST_STUB_M)]
+    live = np.flatnonzero(graph.degree)
+    # The ridge stops about half a road's width short of the gap, on either side.
+    reach = reach and reach + 4
+    near = KDTree(graph.points[ends]).sparse_distance_matrix(
+        KDTree(graph.points[live], balanced_tree=False), reach, output_type="ndarray"
+    )
+    near = near[np.argsort(near["i"] * len(live) + near["j"])]
+    start, goal, length = ends[near["i"]], live[near["j"]], near["v"]
+    way = unit(graph.points[goal] - graph.points[start])
+    aim, facing = (way * headings[start]).sum(axis=1), -(way * headings[goal]).sum(axis=1)
+    meets = np.minimum(aim, facing) >= FACING_COSINE
+    possible = meets | ((aim >= AIM_COSINE) & (length <= SIDE_REACH * reach))
+    possible &= graph.nodes["clearance"][start] + graph.nodes["clearance"][goal] > length
+    cost = length * (1 + 5 * (1 - aim)) * np.where(meets, 0.6, 1)
+    best = np.flatnonzero(possible)[least_by(start[possible], cost[possible])]
+    return np.unique(np.sort(np.column_stack([start[best], goal[best]]), axis=1), axis=0)

@@ -1,0 +1,115 @@
+"""The options of `clusters` and `extract`."""
+
+import math
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from tiledroads.errors import InputError
+from tiledroads.options import SceneOptions, choice, number, numbers, option, switch
+
+OPERATORS = ("open", "close", "bridge", "clean", "majority", "thicken")
+MAX_CLUSTERS = 32
+MAX_GAP_M = 200
+MAX_STEPS = 16
+MAX_STEP_SIZE = 16
+
+
+def _morphology(value: Any) -> tuple[tuple[str, int], ...]:
+    expected = (
+        f"none, or up to {MAX_STEPS} of {', '.join(OPERATORS)}, "
+        f"each with an optional size from 1 to {MAX_STEP_SIZE}, such as open:1,close:2,clean"
+    )
+    if isinstance(value, list | tuple):
+        value = ",".join(":".join(map(str, s)) if isinstance(s, tuple) else str(s) for s in value)
+    words = re.sub(r"\s*:\s*", ":", str(value).lower()).replace(",", " ").split()
+    steps = []
+    for word in [] if words == ["none"] else words:
+        name, size = word.split(":", 1) if ":" in word else (word, "1")
+        if name not in OPERATORS or not size.isdecimal() or not 1 <= int(size) <= MAX_STEP_SIZE:
+            raise ValueError(expected)
+        steps.append((name, int(size)))
+    if len(steps) > MAX_STEPS:
+        raise ValueError(expected)
+    return tuple(steps)
+
+
+def _gap(value: Any) -> float:
+    with suppress(TypeError, ValueError):
+        if 0 <= (gap := float(value)) <= MAX_GAP_M or gap == math.inf:
+            return gap
+    raise ValueError(f"a number from 0 to {MAX_GAP_M}, or inf with --tree")
+
+
+# fmt: off
+@dataclass(frozen=True, kw_only=True)
+class ClusterOptions(SceneOptions):
+    """What decides the clusters and their numbers."""
+
+    clusters: int = option(
+        6, number(2, MAX_CLUSTERS, whole=True), "C", "Evidence",
+        "How many fuzzy colour clusters to fit.")
+    fuzziness: float = option(
+        2.0, number(1.05, 10), "M", "Evidence",
+        "The fuzzifier: near 1, each pixel belongs to one cluster; higher, to several.")
+    model: str | None = option(
+        None, str, "FILE.onnx", "Evidence",
+        "A shape model to use in place of the shipped one.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RoadOptions(ClusterOptions):
+    """Everything that `extract` takes."""
+
+    evidence: str = option(
+        "auto", choice("auto", "fcm", "model", "mask"), "KIND", "Evidence",
+        "auto: shape model and colour. fcm: colour alone. model: shape alone. "
+        "mask: the source is a road mask or probability.")
+    road_clusters: tuple[int, ...] | None = option(
+        None, numbers(MAX_CLUSTERS), "2,5", "Evidence",
+        "The clusters that are road, numbered as by `tiledroads clusters`. Default: its suggestion.")
+    threshold: float = option(
+        0.5, number(0.01, 0.99), "T", "Evidence",
+        "Evidence above this is road.")
+    morphology: tuple[tuple[str, int], ...] | None = option(
+        None, _morphology, "STEPS", "Evidence",
+        "Any of open:R, close:R, bridge, clean, majority and thicken, in order, or none. "
+        "Default: open:1,close:2 for fcm, else close:1.")
+    grid_spacing: float = option(
+        8.0, number(2, 64), "METRES", "Network",
+        "Distance between the nodes of the starting grid, rounded to two working pixels.")
+    max_gap: float = option(
+        40.0, _gap, "METRES", "Network",
+        "The longest break in a road to bridge. With --tree, inf joins all active nodes.")
+    tree: bool = option(
+        False, switch, "", "Network",
+        "Leave the loops out, and so the city blocks: the published method's spanning tree.")
+    # fmt: on
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.is_single_tree and not self.tree:
+            raise InputError("--max-gap inf makes one tree of all nodes. Add --tree, or give metres.")
+        if self.road_clusters and self.evidence in ("model", "mask"):
+            raise InputError(
+                f"--evidence {self.evidence} uses no clusters. "
+                "Drop --road-clusters, or give --evidence fcm."
+            )
+        if self.road_clusters and max(self.road_clusters) > self.clusters:
+            raise InputError(
+                f"--road-clusters names {max(self.road_clusters)}, but clusters are numbered from "
+                f"1 to {self.clusters}. `tiledroads clusters` shows them."
+            )
+        if self.model and self.evidence == "mask":
+            raise InputError("--evidence mask uses no model. Drop --model.")
+
+    @property
+    def is_single_tree(self) -> bool:
+        return self.max_gap == math.inf
+
+    @property
+    def steps(self) -> tuple[tuple[str, int], ...]:
+        if self.morphology is not None:
+            return self.morphology
+        return (("open", 1), ("close", 2)) if self.evidence == "fcm" else (("close", 1),)

@@ -1,0 +1,111 @@
+"""The sheet from which an operator picks the road clusters."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+
+from tiledroads.engine.run import embedded
+from tiledroads.engine.sample import sample_windows
+from tiledroads.errors import InputError
+from tiledroads.geo.files import staged
+from tiledroads.geo.mosaic import Mosaic
+from tiledroads.geo.sources import PathLike, Sources
+from tiledroads.jobs.roads.fit import COARSEST_M, Clusters, fit_clusters, fit_stretch
+from tiledroads.jobs.roads.options import ClusterOptions
+from tiledroads.kernels import fuzzy
+from tiledroads.kernels.arrays import Bytes
+from tiledroads.kernels.shape_model import ShapeModel
+
+_ROWS = 4
+_PANEL = 256
+_HEADING = 56
+_INK, _ACCENT, _PAPER = (30, 30, 30), (200, 60, 0), 255
+
+
+@dataclass(frozen=True, eq=False)
+class ClusterSheet:
+    """Fitted clusters, numbered from 1 (dark to bright) as `road_clusters` takes them."""
+
+    fit: Clusters
+    picture: Bytes
+    """(row, column, RGB): sample windows down the left, and each cluster's membership beside."""
+
+    @property
+    def suggested(self) -> tuple[int, ...]:
+        return self.fit.suggested
+
+    def summary(self) -> dict[str, Any]:
+        rows = zip(self.fit.centres, self.fit.area, self.fit.road_share, strict=True)
+        return {
+            "clusters": [
+                {
+                    "number": number,
+                    "colour": [round(value) for value in centre],
+                    "area": round(float(area), 3),
+                    "road_share": round(float(road), 3),
+                }
+                for number, (centre, area, road) in enumerate(rows, 1)
+            ],
+            "suggested": list(self.suggested),
+        }
+
+    def to_file(self, path: PathLike, *, overwrite: bool = False) -> None:
+        with staged(path, ".png", overwrite=overwrite) as scratch:
+            scratch.write_bytes(cv2.imencode(".png", self.picture[..., ::-1])[1].tobytes())
+
+
+def clusters(source: Sources, **options: Any) -> ClusterSheet:
+    """Fit the clusters that `extract` would with the same source and options, and draw them."""
+    chosen = ClusterOptions.from_keywords(options)
+    mosaic = Mosaic.open(source, chosen, coarsest=COARSEST_M)
+    with embedded(chosen.workers) as engine:
+        windows = sample_windows(mosaic, engine, chosen.seed)
+        if not windows:
+            raise InputError("Every pixel is no-data. Check the source, or give another --nodata.")
+        stretch = fit_stretch(mosaic, windows)
+        fit = fit_clusters(mosaic, windows, stretch, ShapeModel.load(chosen.model), chosen, engine)
+        fullest = sorted(windows, key=lambda window: -window.values.size)[:_ROWS]
+        rows = [_row(mosaic.read(window.box, stretch), fit) for window in fullest]
+    grid = [[_framed(panel) for panel in row] for row in [_headings(fit), *rows]]
+    return ClusterSheet(fit, np.vstack([np.hstack(row) for row in grid]))
+
+
+def _row(planes: Bytes, fit: Clusters) -> list[Bytes]:
+    """The middle of a window's imagery: as it is, by the suggested clusters, and by each."""
+    middle = np.argwhere(planes[3]).mean(axis=0).astype(int)
+    planes = np.pad(planes, [(0, 0), *((0, max(_PANEL - side, 0)) for side in planes.shape[1:])])
+    top, left = (middle - _PANEL // 2).clip(0, np.subtract(planes.shape[1:], _PANEL))
+    planes = planes[:, top : top + _PANEL, left : left + _PANEL]
+    image = planes[:3].transpose(1, 2, 0)
+    member = fuzzy.membership(image.reshape(-1, 3).astype(float), fit.centres, fit.fuzziness)
+    member = member.reshape(-1, _PANEL, _PANEL) * planes[3]
+    road = np.tensordot(fit.weights_of(fit.suggested), member, 1)
+    return [image, *(np.dstack([255 * shade] * 3).astype(np.uint8) for shade in (road, *member))]
+
+
+def _headings(fit: Clusters) -> list[Bytes]:
+    suggested = ",".join(map(str, fit.suggested))
+    headings = [
+        _heading("Sample", "white: full membership", _INK),
+        _heading("Suggested", f"--road-clusters {suggested}", _ACCENT),
+    ]
+    for index, centre in enumerate(fit.centres):
+        is_road = index + 1 in fit.suggested
+        note = f"{fit.area[index]:.0%} of area, {fit.road_share[index]:.0%} road"
+        heading = _heading(f"{index + 1}" + " (road)" * is_road, note, _ACCENT if is_road else _INK)
+        heading[4:30, -48:] = centre
+        headings.append(heading)
+    return headings
+
+
+def _heading(title: str, note: str, colour: tuple[int, int, int]) -> Bytes:
+    panel = np.full((_HEADING, _PANEL, 3), _PAPER, np.uint8)
+    cv2.putText(panel, title, (2, 26), cv2.FONT_HERSHEY_SIMPLEX, 0.85, colour, 2, cv2.LINE_AA)
+    cv2.putText(panel, note, (2, 50), cv2.FONT_HERSHEY_SIMPLEX, 0.5, _INK, 1, cv2.LINE_AA)
+    return panel
+
+
+def _framed(panel: Bytes) -> Bytes:
+    return np.pad(panel, [(3, 3), (3, 3), (0, 0)], constant_values=_PAPER)

@@ -1,0 +1,152 @@
+"""What one tile contributes: its active nodes, its spanning forest and its other candidates."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from tiledroads.geo.box import Box
+from tiledroads.jobs.roads.mask import ROAD
+from tiledroads.jobs.roads.options import RoadOptions
+from tiledroads.kernels import active_nodes, profiles, thinning
+from tiledroads.kernels.arrays import Bools, Bytes, Floats, Ints, round_up, unit
+from tiledroads.kernels.graphs import kruskal, kruskal_order
+
+RIDGE_SCALE = 2
+"""Working pixels in a ridge pixel."""
+
+NODE = np.dtype(
+    [
+        ("id", np.int64),  # From the place of its first ridge pixel, so tiles agree on it.
+        ("position", np.float64, 2),  # (row, column) on the working grid.
+        ("evidence", np.float32),
+        ("faint", np.bool_),
+        ("width", np.float32),
+        ("clearance", np.float32),  # No-data is at least this far away.
+    ]
+)
+CANDIDATE = np.dtype([("ids", np.int64, 2), ("weight", np.int64), ("rejected", np.bool_)])
+Records = NDArray[np.void]
+
+
+@dataclass(frozen=True)
+class TileGraph:
+    """A tile owns the nodes that start in it, and the candidates whose lower node it owns.
+
+    Those not rejected are the tile's forest and its seam edges. Lengths are working pixels.
+    """
+
+    nodes: Records
+    candidates: Records
+    observed: int
+    """Pixels with imagery."""
+
+
+@dataclass(frozen=True)
+class TileGatherer:
+    options: RoadOptions
+    resolution: float
+
+    @property
+    def _spacing(self) -> int:
+        return max(round(self.options.grid_spacing / self.resolution / RIDGE_SCALE), 2)
+
+    @property
+    def _clearance(self) -> int:
+        """Enough for the two ends of the longest bridge to vouch for all of it."""
+        gap = 0 if self.options.is_single_tree else self.options.max_gap
+        return math.ceil(gap / 2 / self.resolution) + 16
+
+    @property
+    def reach(self) -> int:
+        nodes = RIDGE_SCALE * active_nodes.REACH_CELLS * self._spacing
+        return round_up(nodes + max(RIDGE_SCALE * (thinning.REACH + 1), self._clearance + 8), 2)
+
+    def __call__(
+        self, tile: Box, mask: Bytes, evidence: Bytes, image: Bytes | None = None
+    ) -> TileGraph:
+        window = tile.grown(self.reach)
+        ridge = thinning.ridge(_pooled(mask[0] > 0).view(np.uint8))
+        corner = window.top // RIDGE_SCALE, window.left // RIDGE_SCALE
+        found = active_nodes.find(ridge, corner, self._spacing)
+        first = found.first_pixel * RIDGE_SCALE
+        owned = ((first >= tile[:2]) & (first < tile[2:])).all(axis=1)
+        ids = (found.first_pixel[:, 0] << 32) + found.first_pixel[:, 1]
+
+        nodes = np.zeros(owned.sum(), NODE)
+        nodes["id"] = ids[owned]
+        nodes["position"] = found.position[owned] * (RIDGE_SCALE / active_nodes.SUBPIXELS)
+        if len(nodes):
+            normals, on_chain = _normals(found)
+            _measure(nodes, normals[owned], on_chain[owned], window, mask[0], evidence[0], image)
+            nodes["clearance"] = _clearance(nodes["position"], window, evidence[0], self._clearance)
+        observed = np.count_nonzero(evidence[0][tile.within(window)])
+        return TileGraph(nodes, _candidates(found, ids, owned), int(observed))
+
+
+def _pooled(mask: Bools) -> Bools:
+    """At ridge scale, set where any pixel is: a line one pixel wide stays connected."""
+    rows = mask[::2] | mask[1::2]
+    return np.asarray(np.ascontiguousarray(rows).view(np.uint16) != 0)
+
+
+def _candidates(found: active_nodes.ActiveNodes, ids: Ints, owned: Bools) -> Records:
+    pairs = found.touching[owned[found.touching[:, 0]]]
+    weight = ((found.position[pairs[:, 0]] - found.position[pairs[:, 1]]) ** 2).sum(axis=1)
+    order = kruskal_order(pairs, weight)
+    pairs, inside = pairs[order], owned[pairs[order, 1]]
+    candidates = np.zeros(len(pairs), CANDIDATE)
+    candidates["ids"], candidates["weight"] = ids[pairs], weight[order]
+    candidates["rejected"][inside] = ~kruskal(pairs[inside], len(ids))
+    return candidates
+
+
+def _normals(found: active_nodes.ActiveNodes) -> tuple[Floats, Bools]:
+    """Directions across the road, and which nodes have just the two neighbours that give one."""
+    tail, head = found.touching.ravel(), found.touching[:, ::-1].ravel()
+    count = len(found.position)
+    degree = np.bincount(tail, minlength=count)
+    before, after = np.full(count, count - 1), np.zeros(count, np.int64)
+    np.minimum.at(before, tail, head)
+    np.maximum.at(after, tail, head)
+    before[degree < 2] = np.flatnonzero(degree < 2)
+    after[degree == 0] = np.flatnonzero(degree == 0)
+    along = unit(found.position[after] - found.position[before])
+    return along[:, ::-1] * [1, -1], degree == 2
+
+
+def _measure(
+    nodes: Records,
+    normals: Floats,
+    on_chain: Bools,
+    window: Box,
+    mask: Bytes,
+    evidence: Bytes,
+    image: Bytes | None,
+) -> None:
+    """Read the nodes' attributes from cross-sections, and centre them on the mask."""
+
+    def across(layer: Bytes, reach: int) -> Bytes:
+        return profiles.across(layer, window.corner, nodes["position"], normals, reach)
+
+    section = across(mask, profiles.MASK_REACH)
+    sides = profiles.mask_sides(np.minimum(section, 1))
+    nodes["faint"] = section[:2].max(axis=(0, 1)) < ROAD
+    nodes["evidence"] = across(evidence, 2).max(axis=(0, 1)) / 255
+    # The ridge is good to one of its own pixels. A larger imbalance is a side road or a yard.
+    shift = (sides[0] - sides[1]) / 2
+    nodes["position"] += normals * (shift * (on_chain & (np.abs(shift) <= RIDGE_SCALE)))[:, None]
+    if image is not None:  # The model draws all roads equally wide.
+        sides = profiles.surface_sides(across(image[:3], profiles.IMAGE_REACH))
+    nodes["width"] = np.maximum(sides.sum(axis=0), 1)
+
+
+def _clearance(positions: Floats, window: Box, evidence: Bytes, most: int) -> Floats:
+    if evidence.all():
+        return np.full(len(positions), float(most))
+    seen = ~_pooled(evidence == 0)
+    distance = cv2.distanceTransform(seen.view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+    rows, columns = ((positions - window.corner) // RIDGE_SCALE).astype(int).T
+    return np.asarray(np.clip(RIDGE_SCALE * (distance[rows, columns] - 1).round(2), 0, most))

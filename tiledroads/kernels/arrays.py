@@ -1,0 +1,49 @@
+"""Names for the array types, and the array idioms that several kernels share."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bools = NDArray[np.bool_]
+Bytes = NDArray[np.uint8]
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.signedinteger[Any]]
+
+
+def trim(array: NDArray[Any], margin: int) -> NDArray[Any]:
+    """Cut `margin` pixels off all four sides."""
+    rows, columns = array.shape[-2:]
+    return array[..., margin : rows - margin, margin : columns - margin]
+
+
+def round_up(value: float, multiple: int) -> int:
+    return int(-(-value // multiple) * multiple)
+
+
+def sum_by(group: Ints, values: NDArray[Any], count: int) -> Floats:
+    """The sum of the rows of `values` in each of `count` groups."""
+    if values.ndim == 1:
+        return np.bincount(group, values, count).astype(float)
+    return np.column_stack([sum_by(group, column, count) for column in values.T])
+
+
+def least_by(group: Ints, values: NDArray[Any]) -> Ints:
+    """The index of the least value in each group that occurs. The first wins a tie."""
+    order = np.lexsort((values, group))
+    return order[np.diff(group[order], prepend=-1) != 0]
+
+
+def spans(starts: Ints, counts: Ints) -> tuple[Ints, Ints]:
+    """Many ranges laid end to end: which range each item belongs to, and the item."""
+    owner = np.repeat(np.arange(len(counts)), counts)
+    return owner, np.arange(len(owner)) + (starts - np.cumsum(counts) + counts)[owner]
+
+
+def norm(vectors: NDArray[Any]) -> Floats:
+    """Lengths along the last axis, by operations that round alike on every CPU."""
+    return np.asarray(np.sqrt(vectors[..., 0] ** 2.0 + vectors[..., 1] ** 2.0))
+
+
+def unit(vectors: NDArray[Any]) -> Floats:
+    return np.asarray(vectors / np.maximum(norm(vectors), 1e-9)[..., None])

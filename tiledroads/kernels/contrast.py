@@ -1,0 +1,51 @@
+"""Local contrast normalisation: what the shape model sees.
+
+A pixel is compared with the few hundred metres round it, so exposure, haze and whatever lies
+far away (sea, cloud, another flight) do not change what the model makes of a town.
+"""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+CELL = 64
+"""Side of the cells that statistics are kept for. Arrays start and end on multiples of it."""
+REACH = 3 * CELL
+NEUTRAL = 128
+LEVELS_PER_SIGMA = 28
+
+_STEP = 4
+_WEIGHTS = np.array([1.0, 2.0, 2.0, 2.0, 1.0])
+# Without a floor, the noise of water and bare sand would be stretched into structure.
+_SPREAD_FLOOR = 0.12
+
+
+def normalise(image: NDArray[np.uint8], valid: NDArray[np.bool_]) -> NDArray[np.uint8]:
+    """Centre a (band, row, column) image on its local colour and scale it by its local spread."""
+    seen = valid[::_STEP, ::_STEP]
+    sample = image[:, ::_STEP, ::_STEP].astype(np.int32) * seen
+    count = np.maximum(_local_sum(seen.astype(np.int32)), 1)
+    mean = np.stack([_local_sum(band) for band in sample]) / count
+    variance = _local_sum((sample**2).sum(axis=0)) / count / len(image) - (mean**2).mean(axis=0)
+    spread = np.sqrt(np.maximum(variance, 0) + (_SPREAD_FLOOR * mean.mean(axis=0)) ** 2 + 1)
+
+    size = valid.shape[::-1]
+    gain = cv2.resize((LEVELS_PER_SIGMA / spread).astype(np.float32), size)
+    result = np.empty_like(image)
+    for band, band_mean, out in zip(image, mean, result, strict=True):
+        centred = cv2.resize(band_mean.astype(np.float32), size)
+        np.subtract(band, centred, out=centred)
+        centred *= gain
+        cv2.add(centred, (NEUTRAL,), dst=out, dtype=cv2.CV_8U)
+    if not valid.all():
+        np.copyto(result, NEUTRAL, where=~valid)
+    return result
+
+
+def _local_sum(sample: NDArray[np.int32]) -> NDArray[np.float64]:
+    """Weighted sums round each cell. They are whole numbers, so every tile gets the same."""
+    side = CELL // _STEP
+    cells = sample.reshape(sample.shape[0] // side, side, -1, side).sum(axis=(1, 3))
+    return np.asarray(
+        cv2.sepFilter2D(cells.astype(float), -1, _WEIGHTS, _WEIGHTS, borderType=cv2.BORDER_CONSTANT)
+    )

@@ -1,0 +1,45 @@
+"""Cross-sections of a road, and the widths read from them. All lengths are in pixels."""
+
+import numpy as np
+
+from tiledroads.kernels.arrays import Bytes, Floats, Ints
+
+MASK_REACH = 28
+IMAGE_REACH = 16
+_VERGE = 3
+
+
+def across(
+    layer: Bytes, corner: tuple[int, int], points: Floats, normals: Floats, reach: int
+) -> Bytes:
+    """(..., step, side, point) values, outwards from each point, the normal's side first."""
+    offsets = ((np.arange(reach) + 0.5)[:, None] * [1, -1])[..., None]
+    rows, columns = (
+        np.floor(points[:, axis] + offsets * normals[:, axis]).astype(np.int64) - corner[axis]
+        for axis in (0, 1)
+    )
+    return layer.reshape(*layer.shape[:-2], -1).take(rows * layer.shape[-1] + columns, axis=-1)
+
+
+def mask_sides(profile: Bytes) -> Ints:
+    """How far the mask runs to each (side, point)."""
+    return np.asarray(np.minimum.accumulate(profile, axis=0).sum(axis=0, dtype=np.int64))
+
+
+def surface_sides(profile: Bytes) -> Ints:
+    """How far the surface under each point runs to each side, from a colour profile.
+
+    The kerb is where the verge differs most from the surface so far, less the largest change
+    already passed. So a lane mark does not end the road, and a roof does not outdo the kerb.
+    """
+    colour = profile.astype(np.float32)
+    surface = (colour[:, 0, :1] + colour[:, 0, 1:]) / 2
+    passed = np.zeros(colour.shape[2:], np.float32)
+    scores = []
+    for step in range(1, colour.shape[1] - _VERGE + 1):
+        change = np.abs(colour[:, step : step + _VERGE] - surface[:, None]).sum(axis=0)
+        lasting = (change.min(axis=0) + change[1:].min(axis=0)) / 2
+        scores.append(lasting / (passed + 25))
+        passed = np.maximum(passed, lasting)
+        surface = (surface * step + colour[:, step]) / (step + 1)
+    return np.asarray(np.argmax(scores, axis=0) + 1)

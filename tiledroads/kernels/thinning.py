@@ -1,0 +1,46 @@
+"""The ridge of a mask, by parallel thinning (Guo and Hall 1989) with a bounded reach."""
+
+import numpy as np
+
+from tiledroads.kernels.arrays import Bools, Bytes
+from tiledroads.kernels.morphology import RING, crossings, neighbour_codes, ring_of
+
+PASSES = 28
+"""Two passes peel one layer, so shapes up to this many pixels wide become a line."""
+REACH = PASSES + 1
+
+_FOUR_SIDES = 0b01010101
+
+
+def _removable(code: int, turn: int) -> bool:
+    ring = ring_of(code)
+    ring = ring[turn:] + ring[:turn]
+    pairs = min(sum(ring[i] or ring[i + step] for i in (0, 2, 4, 6)) for step in (1, -1))
+    facing = not ((ring[1] or ring[2] or not ring[7]) and ring[0])
+    return crossings(ring) == 1 and 2 <= pairs <= 3 and facing
+
+
+_TABLES = [np.array([_removable(code, turn) for code in range(256)]) for turn in (0, 4)]
+
+
+def ridge(mask: Bytes) -> Bools:
+    """Thin a mask to lines one pixel wide.
+
+    An area too wide to thin, such as an apron, is left as the outline of its core: the roads
+    that meet there stay connected, and it is not filled with nodes.
+    """
+    padded = np.pad(mask, 1)
+    codes = neighbour_codes(padded).ravel()
+    pixels = np.flatnonzero(padded.view(bool))
+    idle = 0
+    for index in range(PASSES):
+        goes = _TABLES[index % 2].take(codes.take(pixels))
+        gone, pixels = pixels[goes], pixels[~goes]
+        idle = 0 if len(gone) else idle + 1
+        if idle == 2:
+            break
+        for bit, (row, column) in enumerate(RING):
+            codes[gone - row * padded.shape[1] - column] &= 255 - (1 << bit)
+    result = np.zeros(padded.shape, bool)
+    result.ravel()[pixels[codes[pixels] & _FOUR_SIDES != _FOUR_SIDES]] = True
+    return result[1:-1, 1:-1]

@@ -1,0 +1,133 @@
+"""How an option is declared, and the options that all jobs share.
+
+An option is one dataclass field. Python's keyword, the command line's flag, the check of its
+value and the reference in the manual all come from that field.
+"""
+
+import difflib
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
+
+from tiledroads.errors import InputError
+
+Parser = Callable[[Any], Any]
+"""Takes text or a Python value. Raises ValueError, saying what it expects."""
+
+
+def option(default: Any, parse: Parser, metavar: str, group: str, help: str) -> Any:
+    return field(
+        default=default, metadata={"parse": parse, "metavar": metavar, "group": group, "help": help}
+    )
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def number(low: float, high: float, *, whole: bool = False) -> Parser:
+    def parse(value: Any) -> float:
+        expected = f"{'a whole' if whole else 'a'} number from {low:.10g} to {high:.10g}"
+        try:
+            result = float(value)
+        except (TypeError, ValueError):
+            raise ValueError(expected) from None
+        if not low <= result <= high or (whole and not result.is_integer()):
+            raise ValueError(expected)
+        return int(result) if whole else result
+
+    return parse
+
+
+def numbers(high: int) -> Parser:
+    def parse(value: Any) -> tuple[int, ...]:
+        if isinstance(value, str):
+            value = value.replace(",", " ").split()
+        items = list(value) if isinstance(value, Iterable) else [value]
+        try:
+            return tuple(map(number(1, high, whole=True), items or [None]))
+        except ValueError:
+            raise ValueError(f"whole numbers from 1 to {high}, separated by commas") from None
+
+    return parse
+
+
+def choice(*names: str) -> Parser:
+    def parse(value: Any) -> str:
+        if str(value).lower() not in names:
+            raise ValueError("one of " + ", ".join(names))
+        return str(value).lower()
+
+    return parse
+
+
+def switch(value: Any) -> bool:
+    if value not in (True, False):
+        raise ValueError("True or False")
+    return bool(value)
+
+
+def _bands(value: Any) -> tuple[int, ...]:
+    bands: tuple[int, ...] = numbers(1000)(value)
+    if len(bands) not in (1, 3):
+        raise ValueError("one band, or three in the order red, green, blue")
+    return bands
+
+
+def _pixel_value(value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        raise ValueError("a number") from None
+
+
+# fmt: off
+@dataclass(frozen=True, kw_only=True)
+class SceneOptions:
+    """How the imagery is read, and how the work is split."""
+
+    bands: tuple[int, ...] | None = option(
+        None, _bands, "R,G,B", "Imagery",
+        "Band numbers, from 1: red, green and blue, or one grey band. Default: by the file's tags.")
+    nodata: float | None = option(
+        None, _pixel_value, "VALUE", "Imagery",
+        "The pixel value that means no imagery, in place of the one that the file declares.")
+    source_crs: str | None = option(
+        None, str, "CRS", "Imagery",
+        "The sources' CRS, such as EPSG:32633, in place of the one that they declare.")
+    pixel_size: float | None = option(
+        None, number(0.001, 1000), "METRES", "Imagery",
+        "Ground size of a pixel, for a picture with no georeferencing. The output has no CRS.")
+    resolution: float = option(
+        1.0, number(0.25, 4), "METRES", "Imagery",
+        "Pixel size of the working grid. The shipped model was trained at 1 m.")
+    seed: int = option(
+        0, number(0, 2**32 - 1, whole=True), "N", "Run",
+        "Seed of the sample that the clusters are fitted on.")
+    tile_size: int = option(
+        2048, number(16, 4096, whole=True), "PX", "Run",
+        "Side of a tile in working pixels, rounded up to a multiple of 64. Same result for all.")
+    workers: int | None = option(
+        None, number(1, 512, whole=True), "N", "Run",
+        "Threads to use. Default: one for each core. Same result for all.")
+    # fmt: on
+
+    def __post_init__(self) -> None:
+        for spec in fields(self):
+            value = getattr(self, spec.name)
+            if isinstance(value, os.PathLike):
+                value = os.fspath(value)
+            try:
+                parsed = spec.default if value is None else spec.metadata["parse"](value)
+            except ValueError as error:
+                raise InputError(f"{flag(spec.name)} cannot be {value!r}: give {error}.") from None
+            object.__setattr__(self, spec.name, parsed)
+
+    @classmethod
+    def from_keywords(cls, keywords: dict[str, Any]) -> Self:
+        known = [spec.name for spec in fields(cls)]
+        for name in keywords.keys() - known:
+            hint = difflib.get_close_matches(name, known, n=1) or known
+            raise InputError(f"There is no option {name!r}. Try {', '.join(hint)}.")
+        return cls(**keywords)

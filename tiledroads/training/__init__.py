@@ -1,0 +1,1 @@
+"""Training of the shape model. Needs the `train` extra."""

@@ -1,0 +1,113 @@
+"""Random training crops: other headings, scales, cameras and tree cover than the scenes have."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from tiledroads.kernels.contrast import LEVELS_PER_SIGMA, NEUTRAL
+
+CROP = 224
+UNKNOWN = 255
+"""The distance given to pixels with no imagery."""
+STEPS_PER_METRE = 8
+
+Pixels = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Example:
+    """A scene at 1 m: normalised (row, column, band) colours and distances to a centreline."""
+
+    image: NDArray[np.uint8]
+    distance: NDArray[np.uint8]
+
+
+def random_crop(example: Example, rng: np.random.Generator) -> tuple[Pixels, Pixels]:
+    """A crop at 1 m, and metres to a centreline at 2 m (NaN where there is no imagery)."""
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    for _ in range(3):  # Crops of no-data teach nothing, and those without roads little.
+        scale = float(np.exp(rng.normal(0, 0.17)))
+        to_scene = _placement(example.distance.shape, scale, rng)
+        half = to_scene @ np.array([[2, 0, 0.5], [0, 2, 0.5], [0, 0, 1]])
+        steps = cv2.warpAffine(
+            example.distance, half, (CROP // 2, CROP // 2), flags=flags, borderValue=(UNKNOWN,)
+        )
+        if (steps == UNKNOWN).mean() < 0.5 and (steps.min() < 16 or rng.random() < 0.4):
+            break
+    distance = np.where(steps == UNKNOWN, np.nan, steps / (STEPS_PER_METRE * scale))
+    image = cv2.warpAffine(
+        example.image, to_scene, (CROP, CROP), flags=flags, borderValue=(NEUTRAL,) * 3
+    ).astype(np.float32)
+
+    image = (image - NEUTRAL) / LEVELS_PER_SIGMA
+    if rng.random() < 0.3:
+        _occlude(image, distance, rng)
+    image = _degrade(_recolour(image, rng), rng)
+    image = np.clip(image * LEVELS_PER_SIGMA + NEUTRAL, 0, 255)
+    return image, distance.astype(np.float32)
+
+
+def _placement(
+    shape: tuple[int, ...], scale: float, rng: np.random.Generator
+) -> NDArray[np.float64]:
+    """An affine map from crop to scene. Some keep the axes, as many street grids do."""
+    angle = rng.uniform(0, 2 * np.pi) if rng.random() < 0.7 else rng.integers(4) * np.pi / 2
+    cos, sin = scale * np.cos(angle), scale * np.sin(angle)
+    linear = np.array([[cos, -sin], [sin, cos]]) * [rng.choice([-1, 1]), 1]
+    size = np.array(shape[::-1])
+    margin = np.minimum(size / 2, 0.4 * CROP)
+    centre = rng.uniform(margin, size - margin)
+    return np.column_stack([linear, centre - linear @ [CROP / 2, CROP / 2]])
+
+
+def _occlude(image: Pixels, distance: NDArray[np.float64], rng: np.random.Generator) -> None:
+    """Lay shadows, and dark ground from elsewhere in the crop, over the roads."""
+    on_road, off_road = np.argwhere(distance < 4) * 2, np.argwhere(distance > 14) * 2
+    if not len(on_road) or not len(off_road):
+        return
+    for _ in range(rng.integers(2, 8)):
+        axes = rng.integers(4, 13, 2).tolist()
+        centre = (rng.choice(on_road) + rng.integers(-4, 5, 2))[::-1].tolist()
+        blob = np.zeros((CROP, CROP), np.uint8)
+        cv2.ellipse(blob, centre, axes, rng.uniform(0, 180), 0, 360, (1,), -1)
+        rows, columns = np.nonzero(blob)
+        if rng.random() < 0.35:
+            image[rows, columns] = image[rows, columns] * 0.3 - rng.uniform(0.8, 1.6)
+            continue
+        choices = rng.choice(off_road, 3)
+        row, column = choices[image[choices[:, 0], choices[:, 1]].sum(axis=1).argmin()]
+        source = (rows + row - centre[1]) % CROP, (columns + column - centre[0]) % CROP
+        image[rows, columns] = image[source]
+
+
+def _recolour(image: Pixels, rng: np.random.Generator) -> Pixels:
+    """Another camera: saturation down to grey, band order, white balance, tone and exposure."""
+    saturation = 0.0 if rng.random() < 0.12 else np.exp(rng.normal(0, 0.35))
+    mix = saturation * np.eye(3) + (1 - saturation) / 3
+    offset = np.full(3, rng.normal(0, 0.2))
+    if saturation:
+        mix = mix + rng.normal(0, 0.035, (3, 3))
+        offset += rng.normal(0, 0.06, 3)
+    if rng.random() < 0.15:
+        mix = mix[::-1]
+    matrix = np.column_stack([mix * np.exp(rng.normal(0, 0.2)), offset])
+    image = np.asarray(cv2.transform(image, matrix), np.float32)
+    return image + np.float32(rng.uniform(-0.2, 0.2)) * np.abs(image)
+
+
+def _degrade(image: Pixels, rng: np.random.Generator) -> Pixels:
+    """Coarser pixels (to 3 m), sharpening or sensor noise."""
+    chance = rng.random()
+    if chance < 0.15:
+        side = int(CROP / rng.uniform(1.2, 3))
+        coarse = cv2.resize(image, (side, side), interpolation=cv2.INTER_AREA)
+        return np.asarray(cv2.resize(coarse, (CROP, CROP)), np.float32)
+    if chance < 0.3:
+        blurred = np.asarray(cv2.blur(image, (3, 3)), np.float32)
+        return image + np.float32(rng.uniform(0.3, 1.2)) * (image - blurred)
+    if chance < 0.4:
+        noise = rng.standard_normal((CROP, CROP, 1), np.float32)
+        return image + np.float32(rng.uniform(0.03, 0.2)) * noise
+    return image

@@ -1,0 +1,74 @@
+"""The shape model's architecture, and its export to ONNX."""
+
+import copy
+import io
+import json
+import warnings
+
+import onnx
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from tiledroads.kernels import contrast
+
+REACH = 112
+"""The receptive field's radius in input pixels, rounded up to the deepest stride."""
+
+
+def _block(inputs: int, outputs: int, *, stride: int = 1, dilation: int = 1) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, 3, stride, padding=dilation, dilation=dilation, bias=False),
+        nn.BatchNorm2d(outputs),
+        nn.ReLU(inplace=True),
+    )
+
+
+class ShapeNet(nn.Module):
+    """A U-Net from normalised RGB at 1 m to road logits at 2 m.
+
+    Nearly all the work is done at 4 m and coarser, where a parameter costs least to run.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.down4 = nn.Sequential(
+            _block(3, 16, stride=2), _block(16, 32, stride=2), _block(32, 32)
+        )
+        self.down8 = nn.Sequential(_block(32, 64, stride=2), _block(64, 64))
+        self.down16 = _block(64, 96, stride=2)
+        self.context = nn.ModuleList([_block(96, 96), _block(96, 96, dilation=2)])
+        self.narrow16, self.up8 = nn.Conv2d(96, 64, 1), _block(64, 64)
+        self.narrow8, self.up4 = nn.Conv2d(64, 32, 1), _block(32, 32)
+        self.head = nn.Conv2d(32, 4, 3, padding=1)
+
+    def forward(self, image: Tensor) -> Tensor:
+        at4 = self.down4((image.float() - contrast.NEUTRAL) * (1 / contrast.LEVELS_PER_SIGMA))
+        at8 = self.down8(at4)
+        at16 = self.down16(at8)
+        for block in self.context:
+            at16 = at16 + block(at16)
+        at8 = self.up8(at8 + functional.interpolate(self.narrow16(at16), scale_factor=2.0))
+        at4 = self.up4(at4 + functional.interpolate(self.narrow8(at8), scale_factor=2.0))
+        return functional.pixel_shuffle(self.head(at4), 2)
+
+
+def to_onnx(network: nn.Module) -> bytes:
+    """The network as an ONNX file that declares its reach."""
+    buffer = io.BytesIO()
+    with warnings.catch_warnings():
+        # The tracing exporter is deprecated, but its successor writes source paths into the file.
+        warnings.simplefilter("ignore", DeprecationWarning)
+        torch.onnx.export(
+            copy.deepcopy(network).eval(),
+            (torch.zeros(1, 3, 64, 64, dtype=torch.uint8),),
+            buffer,  # type: ignore[arg-type]
+            input_names=["image"],
+            output_names=["logit"],
+            dynamic_axes={"image": {2: "rows", 3: "columns"}, "logit": {2: "r", 3: "c"}},
+            opset_version=17,
+            dynamo=False,
+        )
+    model = onnx.load_from_string(buffer.getvalue())
+    onnx.helper.set_model_props(model, {"tiledroads": json.dumps({"format": 1, "reach": REACH})})
+    return bytes(model.SerializeToString())
