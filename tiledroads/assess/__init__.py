@@ -1,0 +1,1 @@
+"""Scores of a result against the truth, and comparison of one network with another."""

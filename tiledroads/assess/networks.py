@@ -1,0 +1,115 @@
+"""How well one road network matches another."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import shapely
+from geopandas import GeoSeries
+from pyproj import CRS
+
+from tiledroads.assess.apls import apls
+from tiledroads.assess.lines import Lines, edges_of, length_within, nodes_of, snap
+from tiledroads.errors import InputError
+from tiledroads.geo.crs import centred_on, reproject, to_degrees
+
+
+@dataclass(frozen=True)
+class NetworkScore:
+    """The first five run from 0 to 1, and are 0 if either network is empty."""
+
+    completeness: float
+    """The share of the truth's length that is within the buffer of the proposal."""
+    correctness: float
+    """The share of the proposal's length that is within the buffer of the truth."""
+    quality: float
+    """Matched length as a share of matched, false and missed length together."""
+    f1: float
+    apls: float
+    rmse_x_m: float | None
+    """East-west offset from the truth of the proposal's junctions and ends within the buffer."""
+    rmse_y_m: float | None
+    proposal_km: float
+    truth_km: float
+
+
+def score_networks(proposal: GeoSeries, truth: GeoSeries, *, buffer_m: float = 5.0) -> NetworkScore:
+    """Score lines in any two CRSs, in ground metres. With no CRS, coordinates are metres.
+
+    Lines connect where they share a vertex, not where they merely cross.
+    """
+    if not 0 < buffer_m < math.inf:
+        raise InputError(f"The buffer is {buffer_m} m. Give a positive number of metres.")
+    proposed, true = _on_one_plane(proposal, truth)
+    proposal_m, truth_m = float(shapely.length(proposed).sum()), float(shapely.length(true).sum())
+    completeness = _share(length_within(true, proposed, buffer_m), truth_m)
+    correctness = _share(length_within(proposed, true, buffer_m), proposal_m)
+    product, total = completeness * correctness, completeness + correctness
+    rmse_x, rmse_y = _node_rmse(proposed, true, buffer_m)
+    return NetworkScore(
+        completeness=completeness,
+        correctness=correctness,
+        quality=_share(product, total - product),
+        f1=_share(2 * product, total),
+        apls=apls(proposed, true),
+        rmse_x_m=rmse_x,
+        rmse_y_m=rmse_y,
+        proposal_km=proposal_m / 1000,
+        truth_km=truth_m / 1000,
+    )
+
+
+def _share(part: float, whole: float) -> float:
+    return min(part / whole, 1.0) if whole else 0.0
+
+
+def _node_rmse(proposal: Lines, truth: Lines, reach: float) -> tuple[float | None, float | None]:
+    nodes, _ = nodes_of(proposal)
+    node, edge, along = snap(nodes, truth, reach)
+    if not len(node):
+        return None, None
+    nearest = shapely.get_coordinates(shapely.line_interpolate_point(truth[edge], along))
+    x, y = np.sqrt(np.mean((nearest - nodes[node]) ** 2, axis=0))
+    return float(x), float(y)
+
+
+def _on_one_plane(proposal: GeoSeries, truth: GeoSeries) -> tuple[Lines, Lines]:
+    """The edges of both networks, in a projection centred on the truth if it has any lines."""
+    if (proposal.crs is None) != (truth.crs is None):
+        bare, other = ("proposal", "truth") if proposal.crs is None else ("truth", "proposal")
+        raise InputError(
+            f"The {bare} has no CRS, but the {other} has one. Give the {bare} its CRS, "
+            "for example with GeoSeries.set_crs or ogr2ogr -a_srs."
+        )
+    plane: CRS | None = None
+    networks = []
+    for name, series in (("truth", truth), ("proposal", proposal)):
+        lines = _lines(series, name)
+        points = shapely.get_coordinates(lines)
+        if not np.isfinite(points).all():
+            raise InputError(f"The {name} has coordinates that are not finite. Remove those lines.")
+        if series.crs is not None and len(lines):
+            if series.crs.geodetic_crs is None or not all(
+                np.abs(to_degrees(points, series.crs)).max(axis=0) <= [540, 90]
+            ):
+                raise InputError(
+                    f"The {name} is not on the globe in its CRS, {series.crs.name}. "
+                    "Give it the CRS that its coordinates are in."
+                )
+            plane = plane or centred_on(points, series.crs)
+            lines = shapely.transform(lines, partial(reproject, source=series.crs, target=plane))
+        networks.append(edges_of(lines))
+    return networks[1], networks[0]
+
+
+def _lines(series: GeoSeries, name: str) -> Lines:
+    """Every LineString in the series. Points and polygons among them are left out."""
+    parts = shapely.get_parts(series.to_numpy())
+    while (shapely.get_type_id(parts) >= shapely.GeometryType.MULTIPOINT).any():
+        parts = shapely.get_parts(parts)
+    parts = parts[~shapely.is_empty(parts)]
+    lines = parts[shapely.get_dimensions(parts) == 1]
+    if len(parts) and not len(lines):
+        raise InputError(f"The {name} holds points or polygons but no lines. Give centrelines.")
+    return np.asarray(lines)
