@@ -21,6 +21,13 @@ def across(
     return layer.reshape(*layer.shape[:-2], -1).take(rows * layer.shape[-1] + columns, axis=-1)
 
 
+def peak(layer: Bytes, corner: tuple[int, int], points: Floats) -> Bytes:
+    """The highest value among the 4 x 4 pixels round each point."""
+    rows, columns = (np.rint(points).astype(np.int64) - corner).T
+    near = (np.arange(-2, 2)[:, None] * layer.shape[1] + np.arange(-2, 2)).reshape(-1, 1)
+    return np.asarray(layer.take(near + rows * layer.shape[1] + columns).max(axis=0))
+
+
 def mask_sides(profile: Bytes) -> Ints:
     """How far the mask runs to each (side, point)."""
     return np.asarray(np.minimum.accumulate(profile, axis=0).sum(axis=0, dtype=np.int64))

@@ -1,5 +1,6 @@
 """The ridge of a mask, by parallel thinning (Guo and Hall 1989) with a bounded reach."""
 
+import cv2
 import numpy as np
 
 from tiledroads.kernels.arrays import Bools, Bytes
@@ -7,7 +8,9 @@ from tiledroads.kernels.morphology import RING, crossings, neighbour_codes, ring
 
 PASSES = 28
 """Two passes peel one layer, so shapes up to this many pixels wide become a line."""
-REACH = PASSES + 1
+HOLE = 4
+REACH = PASSES + HOLE + 3
+"""Of `halve`, `without_holes` and `ridge` in turn, in the ridge's pixels."""
 
 _FOUR_SIDES = 0b01010101
 
@@ -21,6 +24,28 @@ def _removable(code: int, turn: int) -> bool:
 
 
 _TABLES = [np.array([_removable(code, turn) for code in range(256)]) for turn in (0, 4)]
+
+
+def halve(mask: Bytes) -> Bytes:
+    """The mask at half the resolution, with its thinnest lines still connected.
+
+    That takes setting a pixel where any of its four is. One layer is peeled off first, or
+    roads would swell and run together.
+    """
+    for table in _TABLES:
+        mask = mask & cv2.LUT(neighbour_codes(mask), (~table).view(np.uint8))
+    return any_of_four(mask.view(bool)).view(np.uint8)
+
+
+def any_of_four(mask: Bools) -> Bools:
+    return np.asarray(np.ascontiguousarray(mask[::2] | mask[1::2]).view(np.uint16) != 0)
+
+
+def without_holes(mask: Bytes) -> Bytes:
+    """Fill the holes up to HOLE pixels across, such as cars, which the ridge would go round."""
+    _, hole, boxes, _ = cv2.connectedComponentsWithStats(1 - mask, connectivity=4)
+    small = boxes[:, 2:4].max(axis=1) <= HOLE
+    return np.asarray(mask | small.take(hole), np.uint8) if small.any() else mask
 
 
 def ridge(mask: Bytes) -> Bools:

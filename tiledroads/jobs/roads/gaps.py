@@ -53,13 +53,7 @@ def dead_ends(graph: Graph) -> tuple[Ints, Floats, Floats]:
     """The dead ends, the direction in which each was heading, and the length of its chain."""
     chains = graph.chains
     lengths = chains.total(graph.lengths)
-    mean_step = lengths / (chains.last - chains.first + 1)
-    back = np.rint(graph.pixels(HEADING_M) / np.maximum(mean_step, 1)).clip(1).astype(int) - 1
-    ends = chains.ends.T.ravel()
-    behind = np.append(
-        chains.head[np.minimum(chains.first + back, chains.last)],
-        chains.tail[np.maximum(chains.last - back, chains.first)],
-    )
+    ends, behind = chains.ends.T.ravel(), graph.along_chains(graph.pixels(HEADING_M))
     dead = graph.degree[ends] == 1
     heading = unit(graph.points[ends[dead]] - graph.points[behind[dead]])
     return ends[dead], heading, np.tile(lengths, 2)[dead]
@@ -72,17 +66,17 @@ def _candidates(graph: Graph, reach: float) -> Ints:
     headings[ends] = heading
     ends = ends[stub >= graph.pixels(SHORTEST_STUB_M)]
     live = np.flatnonzero(graph.degree)
-    # The ridge stops about half a road's width short of the gap, on either side.
-    reach = reach and reach + 4
+    search = reach and reach + 2 * graph.nodes["radius"][ends].max(initial=0)
     near = KDTree(graph.points[ends]).sparse_distance_matrix(
-        KDTree(graph.points[live], balanced_tree=False), reach, output_type="ndarray"
+        KDTree(graph.points[live], balanced_tree=False), search, output_type="ndarray"
     )
     near = near[np.argsort(near["i"] * len(live) + near["j"])]
     start, goal, length = ends[near["i"]], live[near["j"]], near["v"]
     way = unit(graph.points[goal] - graph.points[start])
     aim, facing = (way * headings[start]).sum(axis=1), -(way * headings[goal]).sum(axis=1)
     meets = np.minimum(aim, facing) >= FACING_COSINE
-    possible = meets | ((aim >= AIM_COSINE) & (length <= SIDE_REACH * reach))
+    gap = graph.gaps(np.column_stack([start, goal]))
+    possible = (meets & (gap <= reach)) | ((aim >= AIM_COSINE) & (gap <= SIDE_REACH * reach))
     possible &= graph.nodes["clearance"][start] + graph.nodes["clearance"][goal] > length
     cost = length * (1 + 5 * (1 - aim)) * np.where(meets, 0.6, 1)
     best = np.flatnonzero(possible)[least_by(start[possible], cost[possible])]

@@ -39,11 +39,32 @@ class Graph:
     @cached_property
     def inferred(self) -> Floats:
         """The share of each edge that lies where the mask shows no road."""
-        return np.where(self.is_bridge, 1.0, self.nodes["faint"][self.edges].mean(axis=1))
+        share = self.nodes["faint"][self.edges].mean(axis=1)
+        lengths = np.maximum(self.lengths[self.is_bridge], 1)
+        share[self.is_bridge] = np.maximum(self.gaps(self.edges[self.is_bridge]), 1) / lengths
+        return np.asarray(share)
 
     @cached_property
     def evidence(self) -> Floats:
         return np.where(self.is_bridge, 0.0, self.nodes["evidence"][self.edges].mean(axis=1))
+
+    def along_chains(self, distance: float | Floats) -> Ints:
+        """The first node at least this far from each chain's start, then from each chain's end."""
+        chains = self.chains
+        at_head = np.cumsum(self.lengths[chains.edge])
+        at_tail = np.append(0, at_head)[:-1]
+        onward, back = np.broadcast_to(distance, 2 * len(chains)).reshape(2, -1)
+        ahead = np.searchsorted(at_head, at_tail[chains.first] + onward)
+        behind = np.searchsorted(at_tail, at_head[chains.last] - back, side="right") - 1
+        return np.append(
+            chains.head[np.minimum(ahead, chains.last)],
+            chains.tail[np.maximum(behind, chains.first)],
+        )
+
+    def gaps(self, pairs: Ints) -> Floats:
+        """From mask to mask between pairs of nodes, which lie some way inside it."""
+        apart = norm(self.points[pairs[:, 0]] - self.points[pairs[:, 1]])
+        return np.asarray(apart - self.nodes["radius"][pairs].sum(axis=1))
 
     def pixels(self, metres: float) -> float:
         return metres / self.resolution

@@ -7,13 +7,14 @@ import numpy as np
 
 from tiledroads.jobs.roads.options import RoadOptions
 from tiledroads.kernels import morphology
-from tiledroads.kernels.arrays import Bytes, round_up, trim
+from tiledroads.kernels.arrays import Bools, Bytes, round_up, trim
 
 FAINT, ROAD = 1, 2
 
 FAINT_SHARE = 0.2
 """Of the threshold: the least evidence that is followed through a gap."""
-_CREST_WINDOW = 13
+_CREST_REACH = 6
+_CREST_RISE = 1.3
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class RoadMask:
 
     @property
     def reach(self) -> int:
-        return round_up(max(morphology.reach(self.options.steps), _CREST_WINDOW // 2), 2)
+        return round_up(max(morphology.reach(self.options.steps), _CREST_REACH), 2)
 
     def __call__(self, planes: Bytes) -> Bytes:
         evidence, options = planes[0], self.options
@@ -35,8 +36,23 @@ class RoadMask:
         above = evidence > level
         mask = morphology.apply(above.view(np.uint8), options.steps) * np.uint8(ROAD)
         if options.evidence != "fcm" and options.max_gap and not options.is_single_tree:
-            around = cv2.blur(evidence, (_CREST_WINDOW, _CREST_WINDOW))
-            faint = (evidence > max(int(FAINT_SHARE * level), 1)) & (evidence > around) & ~above
+            faint = _crests(evidence) & (evidence > max(int(FAINT_SHARE * level), 1)) & ~above
             np.maximum(mask, faint.view(np.uint8), out=mask)
         mask *= evidence > 0
         return trim(mask, self.reach)[None]
+
+
+def _crests(evidence: Bytes) -> Bools:
+    """Where the evidence falls away on both sides: not a road's flank, nor the dip between two."""
+    reach = _CREST_REACH
+    rows, columns = trim(evidence, reach).shape
+    slant = round(reach / 2**0.5)
+
+    def shifted(down: int, right: int) -> Bytes:
+        return evidence[reach + down :, reach + right :][:rows, :columns]
+
+    sides = np.full_like(evidence, 255)
+    inner = trim(sides, reach)
+    for down, right in ((0, reach), (reach, 0), (slant, slant), (slant, -slant)):
+        np.minimum(inner, np.maximum(shifted(down, right), shifted(-down, -right)), out=inner)
+    return np.asarray(evidence > cv2.convertScaleAbs(sides, alpha=_CREST_RISE))

@@ -75,7 +75,7 @@ class RoadOptions(ClusterOptions):
     morphology: tuple[tuple[str, int], ...] | None = option(
         None, _morphology, "STEPS", "Evidence",
         "Any of open:R, close:R, bridge, clean, majority and thicken, in order, or none. "
-        "Default: open:1,close:2 for fcm, else close:1.")
+        "Default: open:1,close:2 for fcm, else none.")
     grid_spacing: float = option(
         8.0, number(2, 64), "METRES", "Network",
         "Distance between the nodes of the starting grid, rounded to two working pixels.")
@@ -112,4 +112,4 @@ class RoadOptions(ClusterOptions):
     def steps(self) -> tuple[tuple[str, int], ...]:
         if self.morphology is not None:
             return self.morphology
-        return (("open", 1), ("close", 2)) if self.evidence == "fcm" else (("close", 1),)
+        return (("open", 1), ("close", 2)) if self.evidence == "fcm" else ()

@@ -7,7 +7,7 @@ from tiledroads.engine.layers import ALIGN, Layer, Region, Task, gather
 from tiledroads.engine.run import Progress, embedded, plan_regions
 from tiledroads.geo.mosaic import Mosaic
 from tiledroads.geo.sources import Sources
-from tiledroads.jobs.roads import gaps, tidy
+from tiledroads.jobs.roads import gaps, junctions, tidy
 from tiledroads.jobs.roads.evidence import ShapeEvidence, fit_evidence
 from tiledroads.jobs.roads.finish import to_network
 from tiledroads.jobs.roads.fit import COARSEST_M
@@ -61,7 +61,7 @@ def join_tiles(tiles: list[TileGraph], mosaic: Mosaic, options: RoadOptions) -> 
             tidy.without_spurs(graph), options.max_gap, loops=not options.tree
         )
         graph = tidy.without_islands(graph, options.threshold)
-        graph = tidy.with_merged_junctions(tidy.reaching_borders(graph))
+        graph = junctions.centred(junctions.merged(tidy.reaching_borders(graph)))
     observed = sum(tile.observed for tile in tiles)
     graph = tidy.without_doubles(graph)
     return to_network(

@@ -17,6 +17,8 @@ from tiledroads.kernels.graphs import kruskal, kruskal_order
 RIDGE_SCALE = 2
 """Working pixels in a ridge pixel."""
 
+_DEEPEST = thinning.PASSES // 2 * RIDGE_SCALE
+
 NODE = np.dtype(
     [
         ("id", np.int64),  # From the place of its first ridge pixel, so tiles agree on it.
@@ -24,6 +26,7 @@ NODE = np.dtype(
         ("evidence", np.float32),
         ("faint", np.bool_),
         ("width", np.float32),
+        ("radius", np.float32),  # To the mask's nearest edge.
         ("clearance", np.float32),  # No-data is at least this far away.
     ]
 )
@@ -57,20 +60,20 @@ class TileGatherer:
     def _clearance(self) -> int:
         """Enough for the two ends of the longest bridge to vouch for all of it."""
         gap = 0 if self.options.is_single_tree else self.options.max_gap
-        return math.ceil(gap / 2 / self.resolution) + 16
+        return max(math.ceil(0.55 * gap / self.resolution) + 16, 2 * _DEEPEST)
 
     @property
     def reach(self) -> int:
         nodes = RIDGE_SCALE * active_nodes.REACH_CELLS * self._spacing
-        return round_up(nodes + max(RIDGE_SCALE * (thinning.REACH + 1), self._clearance + 8), 2)
+        return round_up(nodes + max(RIDGE_SCALE * thinning.REACH, self._clearance + 8), 2)
 
     def __call__(
         self, tile: Box, mask: Bytes, evidence: Bytes, image: Bytes | None = None
     ) -> TileGraph:
         window = tile.grown(self.reach)
-        ridge = thinning.ridge(_pooled(mask[0] > 0).view(np.uint8))
+        coarse = thinning.without_holes(thinning.halve((mask[0] > 0).view(np.uint8)))
         corner = window.top // RIDGE_SCALE, window.left // RIDGE_SCALE
-        found = active_nodes.find(ridge, corner, self._spacing)
+        found = active_nodes.find(thinning.ridge(coarse), corner, self._spacing)
         first = found.first_pixel * RIDGE_SCALE
         owned = ((first >= tile[:2]) & (first < tile[2:])).all(axis=1)
         ids = (found.first_pixel[:, 0] << 32) + found.first_pixel[:, 1]
@@ -81,15 +84,10 @@ class TileGatherer:
         if len(nodes):
             normals, on_chain = _normals(found)
             _measure(nodes, normals[owned], on_chain[owned], window, mask[0], evidence[0], image)
+            nodes["radius"] = _depth(coarse, nodes["position"], window, _DEEPEST)
             nodes["clearance"] = _clearance(nodes["position"], window, evidence[0], self._clearance)
         observed = np.count_nonzero(evidence[0][tile.within(window)])
         return TileGraph(nodes, _candidates(found, ids, owned), int(observed))
-
-
-def _pooled(mask: Bools) -> Bools:
-    """At ridge scale, set where any pixel is: a line one pixel wide stays connected."""
-    rows = mask[::2] | mask[1::2]
-    return np.asarray(np.ascontiguousarray(rows).view(np.uint16) != 0)
 
 
 def _candidates(found: active_nodes.ActiveNodes, ids: Ints, owned: Bools) -> Records:
@@ -131,10 +129,9 @@ def _measure(
     def across(layer: Bytes, reach: int) -> Bytes:
         return profiles.across(layer, window.corner, nodes["position"], normals, reach)
 
-    section = across(mask, profiles.MASK_REACH)
-    sides = profiles.mask_sides(np.minimum(section, 1))
-    nodes["faint"] = section[:2].max(axis=(0, 1)) < ROAD
-    nodes["evidence"] = across(evidence, 2).max(axis=(0, 1)) / 255
+    sides = profiles.mask_sides(np.minimum(across(mask, profiles.MASK_REACH), 1))
+    nodes["faint"] = profiles.peak(mask, window.corner, nodes["position"]) < ROAD
+    nodes["evidence"] = profiles.peak(evidence, window.corner, nodes["position"]) / 255
     # The ridge is good to one of its own pixels. A larger imbalance is a side road or a yard.
     shift = (sides[0] - sides[1]) / 2
     nodes["position"] += normals * (shift * (on_chain & (np.abs(shift) <= RIDGE_SCALE)))[:, None]
@@ -146,7 +143,12 @@ def _measure(
 def _clearance(positions: Floats, window: Box, evidence: Bytes, most: int) -> Floats:
     if evidence.all():
         return np.full(len(positions), float(most))
-    seen = ~_pooled(evidence == 0)
-    distance = cv2.distanceTransform(seen.view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+    seen = ~thinning.any_of_four(evidence == 0)
+    return np.maximum(0.95 * _depth(seen.view(np.uint8), positions, window, most) - RIDGE_SCALE, 0)
+
+
+def _depth(coarse: Bytes, positions: Floats, window: Box, most: int) -> Floats:
+    """How deep in a mask at ridge scale each position lies, to within 5%."""
+    distance = cv2.distanceTransform(coarse, cv2.DIST_L2, cv2.DIST_MASK_3)
     rows, columns = ((positions - window.corner) // RIDGE_SCALE).astype(int).T
-    return np.asarray(np.clip(RIDGE_SCALE * (distance[rows, columns] - 1).round(2), 0, most))
+    return np.asarray(np.minimum(RIDGE_SCALE * distance[rows, columns], most))

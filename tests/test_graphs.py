@@ -1,0 +1,79 @@
+import networkx as nx
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import ndimage
+from scenes import write
+
+from tiledroads.geo.mosaic import Mosaic
+from tiledroads.jobs.roads.options import RoadOptions
+from tiledroads.jobs.roads.pipeline import map_tiles
+from tiledroads.jobs.roads.stitch import stitch
+from tiledroads.kernels.chains import trace
+from tiledroads.kernels.graphs import delaunay_edges, has_detour, kruskal
+
+NODES = 14
+node = st.integers(0, NODES - 1)
+edge_lists = st.lists(st.tuples(node, node), max_size=30).map(
+    lambda e: np.array(e, int).reshape(-1, 2)
+)
+
+
+@given(edge_lists)
+def test_kruskal_takes_the_edges_that_join_two_trees(edges):
+    trees, expected = nx.utils.UnionFind(), []
+    for u, v in edges.tolist():
+        expected.append(trees[u] != trees[v])
+        trees.union(u, v)
+    assert kruskal(edges, NODES).tolist() == expected
+
+
+@settings(max_examples=10)
+@given(seed=st.integers(0, 999), tile_size=st.sampled_from([64, 128, 192]))
+def test_the_stitched_forest_is_networkxs_kruskal_on_all_candidates(
+    tmp_path_factory, seed, tile_size
+):
+    field = ndimage.gaussian_filter(np.random.default_rng(seed).random((300, 330)), 3)
+    path = write(tmp_path_factory.mktemp("maze") / "maze.tif", (field > 0.49).astype(np.uint8))
+    options = RoadOptions(evidence="mask", tile_size=tile_size)
+    tiles = map_tiles(Mosaic.open(path, options, coarsest=4, is_mask=True), options)
+    graph, in_forest = stitch(tiles, 1.0)
+
+    candidates = np.concatenate([tile.candidates for tile in tiles])
+    ranked = sorted(zip(candidates["weight"].tolist(), candidates["ids"].tolist(), strict=True))
+    everything = nx.Graph((u, v, {"weight": rank}) for rank, (_, (u, v)) in enumerate(ranked))
+    expected = nx.minimum_spanning_edges(everything, "kruskal", data=False)
+    found = graph.nodes["id"][graph.edges[in_forest]].tolist()
+    assert set(map(frozenset, found)) == set(map(frozenset, expected))
+    assert 0 < candidates["rejected"].sum() < (~in_forest).sum()  # Both stages had work to do.
+
+
+@given(edge_lists, st.floats(1, 250))
+def test_detours_are_those_that_dijkstra_finds(edges, limit):
+    edges = edges[edges[:, 0] != edges[:, 1]]
+    points = np.random.default_rng(1).uniform(0, 100, (NODES, 2))
+    earlier, expected = nx.empty_graph(NODES), []
+    for u, v in edges.tolist():
+        expected.append(v in nx.single_source_dijkstra_path_length(earlier, u, limit))
+        earlier.add_edge(u, v, weight=np.hypot(*(points[u] - points[v])))
+    found = has_detour(points, edges, np.arange(len(edges)), np.full(len(edges), limit))
+    assert found.tolist() == expected
+
+
+@given(edge_lists)
+def test_chains_hold_every_edge_once_and_stop_only_at_junctions(edges):
+    chains = trace(edges, NODES)
+    degree = np.bincount(edges.ravel(), minlength=NODES)
+    assert sorted(chains.edge) == list(range(len(edges)))
+    assert (np.sort([chains.tail, chains.head], axis=0).T == np.sort(edges[chains.edge])).all()
+    inner = np.flatnonzero(chains.chain[1:] == chains.chain[:-1])
+    assert (chains.head[inner] == chains.tail[inner + 1]).all()
+    assert (degree[chains.head[inner]] == 2).all()
+    assert all(u == v or 2 not in (degree[u], degree[v]) for u, v in chains.ends)
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 3, 9])
+def test_points_on_one_line_are_joined_in_order(count):
+    points = np.arange(count)[:, None] * [3.0, 4.0]
+    assert delaunay_edges(points).tolist() == [[i, i + 1] for i in range(count - 1)]

@@ -1,0 +1,138 @@
+"""The network must not depend on how the work was split."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scenes import TRANSFORM, assert_same, assert_sound, draw, write, write_warped
+from scipy import ndimage
+
+import tiledroads
+from tiledroads.engine.layers import Layer, Region, gather
+from tiledroads.engine.run import embedded
+from tiledroads.geo.box import Box
+from tiledroads.kernels.arrays import trim
+
+on_or_near_seams = st.builds(
+    lambda seam, off: 64 * seam + off, st.integers(0, 6), st.integers(-3, 3)
+)
+coordinates = on_or_near_seams | st.integers(-20, 420)
+roads = st.lists(st.tuples(coordinates, coordinates), min_size=2, max_size=4, unique=True)
+splits = st.fixed_dictionaries({"tile_size": st.integers(16, 260), "workers": st.integers(1, 4)})
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    return tmp_path_factory.mktemp("tiling") / "scene.tif"
+
+
+def check(path, split, **options):
+    whole = tiledroads.extract(path, tile_size=2048, workers=1, **options)
+    assert_sound(whole)
+    assert_same(whole, tiledroads.extract(path, **split, **options))
+    return whole
+
+
+@settings(max_examples=30)
+@given(
+    lines=st.lists(roads, min_size=1, max_size=6),
+    shape=st.tuples(st.integers(65, 400), st.integers(65, 400)),
+    width=st.integers(1, 30),
+    split=splits,
+    options=st.sampled_from(
+        [
+            {},
+            {"tree": True},
+            {"tree": True, "max_gap": "inf"},
+            {"grid_spacing": 22, "max_gap": 150},
+            {"morphology": "close:6,thicken:3,bridge,majority,open:2,clean"},
+        ]
+    ),
+)
+def test_roads_along_and_across_seams(path, lines, shape, width, split, options):
+    check(write(path, draw(lines, shape, width)), split, evidence="mask", **options)
+
+
+@settings(max_examples=12)
+@given(seed=st.integers(0, 999), blur=st.sampled_from([1, 3, 8, 25]), split=splits)
+def test_blobs_and_noise_with_holes_of_no_data(path, seed, blur, split):
+    field = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=(350, 390)), blur)
+    probability = (0.5 + field / field.std() / 2).clip(0, 1)
+    probability[100:140, 120:135] = np.nan
+    check(write(path, probability), split, evidence="mask")
+
+
+@pytest.mark.parametrize("evidence", ["mask", "fcm"])
+def test_a_car_park_on_a_corner_of_four_tiles(path, evidence):
+    mask = draw([[(0, 192), (400, 192)], [(192, 0), (192, 400)]])
+    mask[120:275, 105:290] = 255
+    options = {"road_clusters": 2} if evidence == "fcm" else {}
+    whole = check(
+        write(path, mask // 2 + 40 if options else mask),
+        {"tile_size": 64},
+        evidence=evidence,
+        **options,
+    )
+    assert len(whole.to_networkx()) > 4
+    assert (whole.nodes.degree == 1).sum() == 4
+
+
+@settings(max_examples=4)
+@given(
+    rows=st.integers(400, 640),
+    columns=st.integers(400, 640),
+    tile_size=st.integers(190, 400),
+    workers=st.integers(1, 3),
+)
+def test_the_default_evidence_with_a_car_park_on_a_seam(
+    path, town, rows, columns, tile_size, workers
+):
+    image = town.image[:, :rows, :columns].copy()
+    image[:, 170:330, 180:340] = np.random.default_rng(0).normal(105, 4, (160, 160))
+    assert len(check(write(path, image), {"tile_size": tile_size, "workers": workers}).edges) > 10
+
+
+@pytest.mark.parametrize(("evidence", "tile_size"), [("auto", 192), ("model", 320), ("fcm", 64)])
+def test_a_source_in_degrees(path, town, evidence, tile_size):
+    write_warped(path, town.image, "EPSG:4326", fineness=1.4)
+    assert len(check(path, {"tile_size": tile_size, "workers": 3}, evidence=evidence).edges) > 10
+
+
+def test_one_file_and_the_same_in_pieces(tmp_path, town, town_roads):
+    for top, bottom in ((0, 301), (301, 640)):
+        for left, right in ((0, 170), (170, 640)):
+            corner = TRANSFORM @ TRANSFORM.translation(left, top)
+            write(
+                tmp_path / f"{top}-{left}.TIF",
+                town.image[:, top:bottom, left:right],
+                transform=corner,
+            )
+    assert_same(town_roads, tiledroads.extract(tmp_path))
+    assert_same(town_roads, tiledroads.extract(str(tmp_path / "*.TIF")))
+
+
+@settings(max_examples=30)
+@given(
+    st.integers(1, 5),
+    st.integers(1, 5),
+    st.sampled_from([64, 128]),
+    st.integers(0, 150),
+    st.integers(0, 70),
+)
+def test_mapping_over_tiles_equals_mapping_the_whole(rows, columns, tile_size, reach, around):
+    core = Box(64, 128, 64 + 64 * rows, 128 + 64 * columns)
+    outer = core.grown(reach + around)
+    data = np.random.default_rng(0).integers(0, 256, (1, *outer.shape), np.uint8)
+
+    def kernel(block):
+        return trim(np.roll(block, reach, (1, 2)) ^ np.roll(block, -reach, (1, 2)), reach)
+
+    def tasks_of(region):
+        layer = Layer.read(lambda box: data, region, halo=reach + around, planes=1)
+        return gather(lambda *both: both, layer.map(kernel, reach=reach, planes=1), reach=around)
+
+    with embedded(2) as engine:
+        results = engine.run(tasks_of, [Region(core, tile_size)])
+    assert sum(tile.area for tile, _ in results) == core.area
+    for tile, block in results:
+        assert (block == kernel(data)[:, *tile.grown(around).within(core.grown(around))]).all()
