@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import ndimage
 from scenes import write
+from scipy import ndimage
 
 from tiledroads.geo.mosaic import Mosaic
 from tiledroads.jobs.roads.options import RoadOptions
@@ -66,7 +66,7 @@ def test_chains_hold_every_edge_once_and_stop_only_at_junctions(edges):
     chains = trace(edges, NODES)
     degree = np.bincount(edges.ravel(), minlength=NODES)
     assert sorted(chains.edge) == list(range(len(edges)))
-    assert (np.sort([chains.tail, chains.head], axis=0).T == np.sort(edges[chains.edge])).all()
+    assert (np.sort(edges[chains.edge]) == np.sort([chains.tail, chains.head], axis=0).T).all()
     inner = np.flatnonzero(chains.chain[1:] == chains.chain[:-1])
     assert (chains.head[inner] == chains.tail[inner + 1]).all()
     assert (degree[chains.head[inner]] == 2).all()

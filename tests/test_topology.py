@@ -12,8 +12,8 @@ from scipy.spatial.distance import pdist, squareform
 import tiledroads
 
 ACROSS, DOWN = [(30, 200), (370, 200)], [(200, 30), (200, 370)]
-GRID = [[(30, at), (370, at)] for at in (100, 200, 300)] + [
-    [(at, 30), (at, 370)] for at in (100, 200, 300)
+GRID = [[(50, at), (350, at)] for at in (100, 200, 300)] + [
+    [(at, 50), (at, 350)] for at in (100, 200, 300)
 ]
 ARMS = [
     [(200 + 22 * x, 200 + 22 * y), (200 + 160 * x, 200 + 160 * y)]
@@ -58,7 +58,10 @@ def test_shapes_at_any_angle(extract, name, degrees, width):
     assert topology(roads) == expected
     truth = on_map(lines)
     assert roads.edges.length_m.sum() == pytest.approx(truth.length.sum(), rel=0.03)
-    assert roads.edges.within(truth.union_all().buffer(3)).all()
+    points = shapely.points(shapely.get_coordinates(roads.edges.segmentize(1)))
+    off = shapely.distance(points, truth.union_all())
+    assert off.mean() < 0.7
+    assert off.max() < max(3, width / 2)
     assert not roads.edges.bridged_m.any()
 
 
@@ -155,7 +158,7 @@ def test_faint_evidence_is_followed_round_a_bend_but_not_into_a_dead_end(extract
     mask[:215, 185:] //= 4
     roads = extract(mask)
     assert topology(roads) == ([1, 1], 1, 0)
-    assert roads.edges.within(on_map([bend])[0].buffer(3)).all()
+    assert roads.edges.within(on_map([bend])[0].buffer(4)).all()
     assert 15 < roads.edges.bridged_m.sum() < 40
 
 

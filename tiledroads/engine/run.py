@@ -50,7 +50,7 @@ class Engine:
         """
 
         def compute(region: Region) -> Any:
-            return dask.compute(  # type: ignore[attr-defined]
+            return dask.compute(  # type: ignore[attr-defined, no-untyped-call]
                 *tasks_of(region), scheduler="threads", pool=self.pool, optimize_graph=False
             )
 

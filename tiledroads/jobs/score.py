@@ -1,5 +1,7 @@
 """Scoring a network against the truth."""
 
+from typing import TypeAlias
+
 import geopandas as gpd
 
 from tiledroads.assess.networks import NetworkScore, score_networks
@@ -7,7 +9,7 @@ from tiledroads.geo.sources import PathLike
 from tiledroads.geo.vectors import read_lines
 from tiledroads.jobs.roads.network import RoadNetwork
 
-Lines = RoadNetwork | gpd.GeoDataFrame | gpd.GeoSeries | PathLike
+Lines: TypeAlias = RoadNetwork | gpd.GeoDataFrame | gpd.GeoSeries | PathLike
 
 
 def score(proposal: Lines, truth: Lines) -> NetworkScore:

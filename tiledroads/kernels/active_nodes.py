@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tiledroads.kernels.arrays import Bools, Ints, sum_by
+from tiledroads.kernels.arrays import Bools, Bytes, Ints, sum_by
 from tiledroads.kernels.graphs import components
 from tiledroads.kernels.morphology import RING, crossings, neighbour_codes, ring_of
 
@@ -61,7 +61,7 @@ def find(ridge: Bools, corner: tuple[int, int], spacing: int) -> ActiveNodes:
     return ActiveNodes(pixels[first], position, np.column_stack(np.divmod(keys, len(first))))
 
 
-def _touching_pixels(flat: Ints, codes: Ints, width: int) -> Ints:
+def _touching_pixels(flat: Ints, codes: Bytes, width: int) -> Ints:
     pairs = []
     for bit, (row, column) in enumerate(RING[:4]):
         has = np.flatnonzero(codes >> bit & 1)

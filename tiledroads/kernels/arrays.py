@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,6 +16,11 @@ def trim(array: NDArray[Any], margin: int) -> NDArray[Any]:
     """Cut `margin` pixels off all four sides."""
     rows, columns = array.shape[-2:]
     return array[..., margin : rows - margin, margin : columns - margin]
+
+
+def translate(plane: Bytes, table: Bytes) -> Bytes:
+    """`table[plane]`, several times faster."""
+    return np.asarray(cv2.LUT(plane, table), np.uint8)
 
 
 def round_up(value: float, multiple: int) -> int:
@@ -31,7 +37,7 @@ def sum_by(group: Ints, values: NDArray[Any], count: int) -> Floats:
 def least_by(group: Ints, values: NDArray[Any]) -> Ints:
     """The index of the least value in each group that occurs. The first wins a tie."""
     order = np.lexsort((values, group))
-    return order[np.diff(group[order], prepend=-1) != 0]
+    return np.asarray(order[np.diff(group[order], prepend=-1) != 0])
 
 
 def spans(starts: Ints, counts: Ints) -> tuple[Ints, Ints]:

@@ -6,13 +6,13 @@ from functools import cache
 import cv2
 import numpy as np
 
-from tiledroads.kernels.arrays import Bytes
+from tiledroads.kernels.arrays import Bytes, translate
 
 Step = tuple[str, int]
 """An operator and its size: a radius in pixels for open and close, else how many passes."""
 
 RING = ((0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1), (1, 0), (1, 1))
-"""(row, column) of the eight neighbours, anticlockwise from the east. Bit i of a code is RING[i]."""
+"""(row, column) of the neighbours, anticlockwise from the east. Bit i of a code is RING[i]."""
 
 
 def apply(mask: Bytes, steps: Sequence[Step]) -> Bytes:
@@ -68,7 +68,7 @@ def _table(rule: Rule, centre: bool) -> Bytes:
 
 def _by_rule(mask: Bytes, rule: Rule) -> Bytes:
     codes = neighbour_codes(mask)
-    when_set, when_clear = (cv2.LUT(codes, _table(rule, centre)) for centre in (True, False))
+    when_set, when_clear = (translate(codes, _table(rule, centre)) for centre in (True, False))
     return np.asarray((mask & when_set) | (~mask & when_clear), np.uint8)
 
 
@@ -78,7 +78,7 @@ def _thicken(mask: Bytes) -> Bytes:
     Pixels are added in four interleaved lattices. No two of one lattice touch, so two shapes
     cannot meet by growing at the same moment.
     """
-    beside = cv2.dilate(mask, _disk(1))
+    beside = np.asarray(cv2.dilate(mask, _disk(1)), np.uint8)
     mask = mask.copy()
     for row, column in ((0, 0), (1, 1), (0, 1), (1, 0)):
         lattice = np.s_[row::2, column::2]

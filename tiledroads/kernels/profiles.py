@@ -18,7 +18,8 @@ def across(
         np.floor(points[:, axis] + offsets * normals[:, axis]).astype(np.int64) - corner[axis]
         for axis in (0, 1)
     )
-    return layer.reshape(*layer.shape[:-2], -1).take(rows * layer.shape[-1] + columns, axis=-1)
+    flat = layer.reshape(*layer.shape[:-2], -1)
+    return np.asarray(flat.take(rows * layer.shape[-1] + columns, axis=-1))
 
 
 def peak(layer: Bytes, corner: tuple[int, int], points: Floats) -> Bytes:
@@ -40,7 +41,7 @@ def surface_sides(profile: Bytes) -> Ints:
     already passed. So a lane mark does not end the road, and a roof does not outdo the kerb.
     """
     colour = profile.astype(np.float32)
-    surface = (colour[:, 0, :1] + colour[:, 0, 1:]) / 2
+    surface = np.median(colour[:, :_VERGE], axis=(1, 2))[:, None]  # Not that of a centre line.
     passed = np.zeros(colour.shape[2:], np.float32)
     scores = []
     for step in range(1, colour.shape[1] - _VERGE + 1):
@@ -48,5 +49,5 @@ def surface_sides(profile: Bytes) -> Ints:
         lasting = (change.min(axis=0) + change[1:].min(axis=0)) / 2
         scores.append(lasting / (passed + 25))
         passed = np.maximum(passed, lasting)
-        surface = (surface * step + colour[:, step]) / (step + 1)
+        surface = (surface * (step + _VERGE) + colour[:, step]) / (step + _VERGE + 1)
     return np.asarray(np.argmax(scores, axis=0) + 1)

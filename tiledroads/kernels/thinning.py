@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from tiledroads.kernels.arrays import Bools, Bytes
+from tiledroads.kernels.arrays import Bools, Bytes, translate
 from tiledroads.kernels.morphology import RING, crossings, neighbour_codes, ring_of
 
 PASSES = 28
@@ -33,7 +33,7 @@ def halve(mask: Bytes) -> Bytes:
     roads would swell and run together.
     """
     for table in _TABLES:
-        mask = mask & cv2.LUT(neighbour_codes(mask), (~table).view(np.uint8))
+        mask = mask & translate(neighbour_codes(mask), (~table).view(np.uint8))
     return any_of_four(mask.view(bool)).view(np.uint8)
 
 

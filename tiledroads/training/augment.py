@@ -1,27 +1,15 @@
 """Random training crops: other headings, scales, cameras and tree cover than the scenes have."""
 
-from dataclasses import dataclass
-
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from tiledroads.kernels.contrast import LEVELS_PER_SIGMA, NEUTRAL
+from tiledroads.training.examples import STEPS_PER_PIXEL, UNKNOWN, Example
 
 CROP = 224
-UNKNOWN = 255
-"""The distance given to pixels with no imagery."""
-STEPS_PER_METRE = 8
 
 Pixels = NDArray[np.float32]
-
-
-@dataclass(frozen=True)
-class Example:
-    """A scene at 1 m: normalised (row, column, band) colours and distances to a centreline."""
-
-    image: NDArray[np.uint8]
-    distance: NDArray[np.uint8]
 
 
 def random_crop(example: Example, rng: np.random.Generator) -> tuple[Pixels, Pixels]:
@@ -36,12 +24,15 @@ def random_crop(example: Example, rng: np.random.Generator) -> tuple[Pixels, Pix
         )
         if (steps == UNKNOWN).mean() < 0.5 and (steps.min() < 16 or rng.random() < 0.4):
             break
-    distance = np.where(steps == UNKNOWN, np.nan, steps / (STEPS_PER_METRE * scale))
+    distance = np.where(steps == UNKNOWN, np.nan, steps / (STEPS_PER_PIXEL * scale))
     image = cv2.warpAffine(
         example.image, to_scene, (CROP, CROP), flags=flags, borderValue=(NEUTRAL,) * 3
     ).astype(np.float32)
 
-    image = (image - NEUTRAL) / LEVELS_PER_SIGMA
+    image -= NEUTRAL
+    image /= LEVELS_PER_SIGMA
+    if rng.random() < 0.2:
+        _resurface(image, distance, rng)
     if rng.random() < 0.3:
         _occlude(image, distance, rng)
     image = _degrade(_recolour(image, rng), rng)
@@ -60,6 +51,21 @@ def _placement(
     margin = np.minimum(size / 2, 0.4 * CROP)
     centre = rng.uniform(margin, size - margin)
     return np.column_stack([linear, centre - linear @ [CROP / 2, CROP / 2]])
+
+
+def _resurface(image: Pixels, distance: NDArray[np.float64], rng: np.random.Generator) -> None:
+    """Turn the roads to sand, red earth, concrete or fresh asphalt.
+
+    Whatever shares their colour turns with them, or the paint would give the labels away.
+    """
+    surface = image[::2, ::2][distance < 2]
+    if len(surface) < 20:
+        return
+    apart = cv2.transform(image, np.column_stack([np.eye(3), -np.median(surface, axis=0)]))
+    squared = cv2.transform(apart * apart, np.array([[1.0, 1.0, 1.0]]))
+    likeness = cv2.blur(np.exp(squared * np.float32(-1 / rng.uniform(0.5, 2))), (3, 3))
+    change = rng.normal(0, 0.8) + rng.uniform(0, 0.9) * np.array([1, rng.uniform(-0.3, 0.5), -0.8])
+    image += cv2.merge([likeness * np.float32(band) for band in change])
 
 
 def _occlude(image: Pixels, distance: NDArray[np.float64], rng: np.random.Generator) -> None:
@@ -94,7 +100,8 @@ def _recolour(image: Pixels, rng: np.random.Generator) -> Pixels:
         mix = mix[::-1]
     matrix = np.column_stack([mix * np.exp(rng.normal(0, 0.2)), offset])
     image = np.asarray(cv2.transform(image, matrix), np.float32)
-    return image + np.float32(rng.uniform(-0.2, 0.2)) * np.abs(image)
+    image += np.float32(rng.uniform(-0.2, 0.2)) * np.abs(image)
+    return image
 
 
 def _degrade(image: Pixels, rng: np.random.Generator) -> Pixels:

@@ -1,73 +1,68 @@
-"""The training loop, scheduled by the clock."""
+"""The training loop."""
 
-import time
 from collections.abc import Callable, Sequence
+from typing import cast
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.nn import functional
+from torch import Tensor
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
-from tiledroads.training.augment import Example, random_crop
+from tiledroads.training.augment import random_crop
+from tiledroads.training.examples import Example
+from tiledroads.training.loss import heading_loss, road_loss
 from tiledroads.training.muon import Muon
 from tiledroads.training.network import ShapeNet
 
 BATCH = 8
-MUON_RATE = 0.012
-ADAM_RATE = 0.002
+MUON_RATE = 0.008
+ADAM_RATE = 0.0015
+HEADING_WEIGHT = 0.4
 
 
 def fit(
+    network: ShapeNet,
     examples: Sequence[Example],
     weights: Sequence[float],
     *,
-    minutes: float,
+    share_done: Callable[[int], float],
     seed: int = 0,
-    on_step: Callable[[int, float, nn.Module], None] | None = None,
-) -> nn.Module:
-    """Train a new network on crops of `examples`, drawn in proportion to `weights`.
+    on_step: Callable[[int, float, ShapeNet], None] | None = None,
+) -> ShapeNet:
+    """Train on crops of `examples`, drawn in proportion to `weights`. Returns a running average.
 
-    `on_step` gets the step's number, its loss and the running average of the network.
+    `share_done` is told the steps taken; the learning rate falls to zero as it nears 1.
+    `on_step` is told the steps taken, the loss and the average so far.
     """
-    torch.manual_seed(seed)
     rng = np.random.default_rng(seed)
     chances = np.divide(weights, sum(weights))
-    network = ShapeNet().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network = network.train().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(0.995), use_buffers=True)
-    hidden = {p for p in network.parameters() if p.ndim == 4 and p is not network.head.weight}
+    averaged = cast(ShapeNet, average.module)
+    hidden = network.hidden_kernels()
     muon = Muon(hidden)
-    adam = torch.optim.Adam([p for p in network.parameters() if p not in hidden])
+    adam = torch.optim.Adam([p for p in network.parameters() if p not in set(hidden)], fused=True)
+    has_bfloat16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))  # Else it is emulated.
 
-    start, step = time.monotonic(), 0
-    while (progress := (time.monotonic() - start) / (60 * minutes)) < 1:
-        step += 1
+    def batch() -> list[Tensor]:
         crops = [random_crop(examples[i], rng) for i in rng.choice(len(examples), BATCH, p=chances)]
-        images, distances = (torch.from_numpy(np.stack(part)) for part in zip(*crops, strict=True))
-        loss = road_loss(network(images.permute(0, 3, 1, 2))[:, 0], distances)
+        return [torch.from_numpy(np.stack(part)) for part in zip(*crops, strict=True)]
+
+    step = 0
+    while (done := share_done(step)) < 1:
+        step += 1
+        images, distances = batch()
+        with torch.autocast("cpu", torch.bfloat16, enabled=has_bfloat16):
+            logit, heading = network.with_heading(images.permute(0, 3, 1, 2))
+        loss = road_loss(logit[:, 0].float(), distances)
         network.zero_grad()
-        torch.autograd.backward(loss)
-        pace = min(step / 100, 1, (1 - progress) / 0.8)
-        muon.step(MUON_RATE * pace)
+        torch.autograd.backward(loss + HEADING_WEIGHT * heading_loss(heading.float(), distances))
+        pace = min(step / 100, 1, (1 - done) / 0.8)
+        with torch.autocast("cpu", torch.bfloat16, enabled=has_bfloat16):
+            muon.step(MUON_RATE * pace)
         adam.param_groups[0]["lr"] = ADAM_RATE * pace
         adam.step()
         average.update_parameters(network)
         if on_step:
-            on_step(step, loss.item(), average.module)
-    return average.module
-
-
-def road_loss(logit: Tensor, distance: Tensor) -> Tensor:
-    """Cross-entropy and Dice on a band round the centreline, plus recall of the line itself.
-
-    A break costs few pixels of the band but cuts every route through it, hence the last term.
-    """
-    known = distance.isfinite()
-    distance = distance.nan_to_num(100.0)
-    target = ((5 - distance) / 2.5).clamp(0, 1)
-    found = logit.sigmoid() * known
-    entropy = functional.binary_cross_entropy_with_logits(logit, target, known.float())
-    dice = 1 - (2 * (found * target).sum() + 1) / (found.sum() + target.sum() + 1)
-    line = distance < 1.5
-    missed = (functional.softplus(-logit) * line).sum() / line.numel()
-    return 2 * entropy + dice + 3 * missed
+            on_step(step, loss.item(), averaged)
+    return averaged

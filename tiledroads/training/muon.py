@@ -1,6 +1,6 @@
 """Muon (Jordan et al. 2024): momentum whose step is orthogonalised.
 
-PyTorch's own takes no convolution kernels, and works in bfloat16, which is very slow on AVX2.
+PyTorch's own takes no convolution kernels, and always works in bfloat16, which is slow on AVX2.
 """
 
 from collections.abc import Iterable

@@ -12,8 +12,8 @@ from torch.nn import functional
 
 from tiledroads.kernels import contrast
 
-REACH = 112
-"""The receptive field's radius in input pixels, rounded up to the deepest stride."""
+REACH = 124
+"""The receptive field's radius in input pixels."""
 
 
 def _block(inputs: int, outputs: int, *, stride: int = 1, dilation: int = 1) -> nn.Sequential:
@@ -36,13 +36,18 @@ class ShapeNet(nn.Module):
             _block(3, 16, stride=2), _block(16, 32, stride=2), _block(32, 32)
         )
         self.down8 = nn.Sequential(_block(32, 64, stride=2), _block(64, 64))
-        self.down16 = _block(64, 96, stride=2)
-        self.context = nn.ModuleList([_block(96, 96), _block(96, 96, dilation=2)])
-        self.narrow16, self.up8 = nn.Conv2d(96, 64, 1), _block(64, 64)
+        self.down16 = _block(64, 128, stride=2)
+        self.context = nn.ModuleList([_block(128, 128, dilation=step) for step in (1, 2, 1)])
+        self.narrow16, self.up8 = nn.Conv2d(128, 64, 1), _block(64, 64)
         self.narrow8, self.up4 = nn.Conv2d(64, 32, 1), _block(32, 32)
         self.head = nn.Conv2d(32, 4, 3, padding=1)
+        self.heading = nn.Conv2d(32, 2, 1)
 
     def forward(self, image: Tensor) -> Tensor:
+        return self.with_heading(image)[0]
+
+    def with_heading(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits, and the roads' direction at 4 m."""
         at4 = self.down4((image.float() - contrast.NEUTRAL) * (1 / contrast.LEVELS_PER_SIGMA))
         at8 = self.down8(at4)
         at16 = self.down16(at8)
@@ -50,7 +55,11 @@ class ShapeNet(nn.Module):
             at16 = at16 + block(at16)
         at8 = self.up8(at8 + functional.interpolate(self.narrow16(at16), scale_factor=2.0))
         at4 = self.up4(at4 + functional.interpolate(self.narrow8(at8), scale_factor=2.0))
-        return functional.pixel_shuffle(self.head(at4), 2)
+        return functional.pixel_shuffle(self.head(at4), 2), self.heading(at4)
+
+    def hidden_kernels(self) -> list[Tensor]:
+        outputs = {self.head.weight, self.heading.weight}
+        return [p for p in self.parameters() if p.ndim == 4 and p not in outputs]
 
 
 def to_onnx(network: nn.Module) -> bytes:
@@ -68,6 +77,7 @@ def to_onnx(network: nn.Module) -> bytes:
             dynamic_axes={"image": {2: "rows", 3: "columns"}, "logit": {2: "r", 3: "c"}},
             opset_version=17,
             dynamo=False,
+            do_constant_folding=False,  # Keeps the batch norms apart, for further training.
         )
     model = onnx.load_from_string(buffer.getvalue())
     onnx.helper.set_model_props(model, {"tiledroads": json.dumps({"format": 1, "reach": REACH})})

@@ -14,7 +14,7 @@ from tiledroads.geo.mosaic import Mosaic
 from tiledroads.jobs.roads.fit import fit_clusters, fit_stretch
 from tiledroads.jobs.roads.options import RoadOptions
 from tiledroads.kernels import collar, contrast, fuzzy
-from tiledroads.kernels.arrays import Bytes, round_up, trim
+from tiledroads.kernels.arrays import Bytes, round_up, translate, trim
 from tiledroads.kernels.radiometry import Stretch
 from tiledroads.kernels.shape_model import ShapeModel
 
@@ -87,7 +87,7 @@ class ShapeEvidence:
             logit += COLOUR_WEIGHT * (member * np.float32(1 / 255) - self.usual_membership)
         levels = np.rint(logit * _LEVELS_PER_LOGIT + 128).clip(0, 255).astype(np.uint8)
         doubled = cv2.resize(levels, None, fx=2, fy=2, interpolation=cv2.INTER_LINEAR_EXACT)
-        road = np.asarray(cv2.LUT(trim(doubled, context), _PROBABILITY), np.uint8)
+        road = translate(trim(doubled, context), _PROBABILITY)
         return _marked(road, trim(valid, self.reach).view(np.uint8))
 
 

@@ -73,4 +73,5 @@ def _keys(ends: Ints) -> Ints:
 def _median(group: Ints, values: Floats) -> Floats:
     counts = np.bincount(group)
     ordered, start = values[np.lexsort((values, group))], np.cumsum(counts) - counts
-    return np.asarray(ordered[start + (counts - 1) // 2] + ordered[start + counts // 2], float) / 2
+    middle = start + np.stack([counts - 1, counts]) // 2
+    return np.asarray(ordered[middle].mean(axis=0), float)

@@ -5,12 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from tiledroads.jobs.roads.graph import Graph
-from tiledroads.kernels.arrays import norm, sum_by, unit
+from tiledroads.kernels.arrays import Bools, Floats, Ints, norm, sum_by, unit
 from tiledroads.kernels.graphs import components
 
 JUNCTION_M = 8.0
 JUNCTION_RADII = 1.5
 """Junctions that a shorter link joins are one junction."""
+THROUGH_COSINE = 0.94
+"""Two arms this well in line are one road."""
 _STAY = 0.1
 """The pull of a junction's old place, which settles it where its arms are nearly parallel."""
 
@@ -40,7 +42,7 @@ def merged(graph: Graph) -> Graph:
 
 
 def centred(graph: Graph) -> Graph:
-    """Move each junction to where its arms point, by least squares.
+    """Move each junction on a through road to where its arms point, by least squares.
 
     The ridge of a T sags into the side road, by a quarter of the road's width.
     """
@@ -49,9 +51,11 @@ def centred(graph: Graph) -> Graph:
     clear = 1.2 * graph.nodes["radius"][junction] + 2
     near, far = (graph.along_chains(distance) for distance in (clear, 2 * clear + 4))
     is_arm = (graph.degree[junction] > 2) & (graph.degree[near] == 2) & (near != far)
-    junction, near, far = junction[is_arm], near[is_arm], far[is_arm]
+    arms = np.flatnonzero(is_arm)[np.argsort(junction[is_arm], kind="stable")]
+    junction, near, far = junction[arms], near[arms], far[arms]
 
-    normal = unit(points[far] - points[near])[:, ::-1] * [1, -1]
+    way = unit(points[far] - points[near])
+    normal = way[:, ::-1] * [1, -1]
     miss = ((points[near] - points[junction]) * normal).sum(axis=1)
     a, b, c = sum_by(junction, normal[:, [0, 0, 1]] * normal[:, [0, 1, 1]], count).T
     a, c = a + _STAY, c + _STAY
@@ -60,6 +64,7 @@ def centred(graph: Graph) -> Graph:
     # It stays on the road and on the imagery, and is left alone unless three arms agree.
     most = np.minimum(0.8 * graph.nodes["radius"], graph.nodes["clearance"])
     most[np.bincount(junction, minlength=count) < 3] = 0
+    most[~_has_through_road(junction, way, count)] = 0
     places = points + unit(shift) * np.minimum(norm(shift), most)[:, None]
 
     # A neighbour that sagged with it is given its place, and so becomes one with it.
@@ -68,3 +73,12 @@ def centred(graph: Graph) -> Graph:
     sagged &= np.tile(graph.lengths, 2) < graph.nodes["radius"][owner]
     places[beside[sagged]] = places[owner[sagged]]
     return graph.moved(np.arange(count), places)
+
+
+def _has_through_road(junction: Ints, way: Floats, count: int) -> Bools:
+    """From the directions of all arms, sorted by their junction."""
+    through = np.zeros(count, bool)
+    for apart in (1, 2, 3):
+        opposite = (way[apart:] * way[:-apart]).sum(axis=1) <= -THROUGH_COSINE
+        through[junction[apart:][opposite & (junction[apart:] == junction[:-apart])]] = True
+    return through

@@ -15,6 +15,8 @@ FAINT_SHARE = 0.2
 """Of the threshold: the least evidence that is followed through a gap."""
 _CREST_REACH = 6
 _CREST_RISE = 1.3
+_CREST_SPREAD = 3
+"""Carries a crest through corners and into the side of a road, where nothing falls away."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class RoadMask:
 
     @property
     def reach(self) -> int:
-        return round_up(max(morphology.reach(self.options.steps), _CREST_REACH), 2)
+        return round_up(max(morphology.reach(self.options.steps), _CREST_REACH + _CREST_SPREAD), 2)
 
     def __call__(self, planes: Bytes) -> Bytes:
         evidence, options = planes[0], self.options
@@ -36,8 +38,10 @@ class RoadMask:
         above = evidence > level
         mask = morphology.apply(above.view(np.uint8), options.steps) * np.uint8(ROAD)
         if options.evidence != "fcm" and options.max_gap and not options.is_single_tree:
-            faint = _crests(evidence) & (evidence > max(int(FAINT_SHARE * level), 1)) & ~above
-            np.maximum(mask, faint.view(np.uint8), out=mask)
+            faint = (evidence > max(int(FAINT_SHARE * level), 1)) & ~above
+            crests = (_crests(evidence) & faint).view(np.uint8)
+            spread = cv2.dilate(crests, np.ones((2 * _CREST_SPREAD + 1,) * 2, np.uint8))
+            np.maximum(mask, spread * faint, out=mask)
         mask *= evidence > 0
         return trim(mask, self.reach)[None]
 

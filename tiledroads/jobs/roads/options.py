@@ -68,7 +68,7 @@ class RoadOptions(ClusterOptions):
         "mask: the source is a road mask or probability.")
     road_clusters: tuple[int, ...] | None = option(
         None, numbers(MAX_CLUSTERS), "2,5", "Evidence",
-        "The clusters that are road, numbered as by `tiledroads clusters`. Default: its suggestion.")
+        "The road clusters, numbered as by `tiledroads clusters`. Default: its suggestion.")
     threshold: float = option(
         0.5, number(0.01, 0.99), "T", "Evidence",
         "Evidence above this is road.")
@@ -90,7 +90,7 @@ class RoadOptions(ClusterOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.is_single_tree and not self.tree:
-            raise InputError("--max-gap inf makes one tree of all nodes. Add --tree, or give metres.")
+            raise InputError("--max-gap inf joins all nodes in a tree. Add --tree, or give metres.")
         if self.road_clusters and self.evidence in ("model", "mask"):
             raise InputError(
                 f"--evidence {self.evidence} uses no clusters. "

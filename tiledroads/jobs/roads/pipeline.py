@@ -62,6 +62,7 @@ def join_tiles(tiles: list[TileGraph], mosaic: Mosaic, options: RoadOptions) -> 
         )
         graph = tidy.without_islands(graph, options.threshold)
         graph = junctions.centred(junctions.merged(tidy.reaching_borders(graph)))
+        graph = tidy.smoothed(tidy.without_doubles(graph))
     observed = sum(tile.observed for tile in tiles)
     graph = tidy.without_doubles(graph)
     return to_network(

@@ -6,7 +6,7 @@ import numpy as np
 
 from tiledroads.jobs.roads.gaps import dead_ends
 from tiledroads.jobs.roads.graph import Graph
-from tiledroads.kernels.arrays import Bools, sum_by
+from tiledroads.kernels.arrays import Bools, norm, sum_by, unit
 from tiledroads.kernels.graphs import components
 
 SHORTEST_SPUR_M = 8.0
@@ -45,7 +45,36 @@ def without_spurs(graph: Graph) -> Graph:
         radius = graph.nodes["radius"][ends].max(axis=1)
         shortest = np.maximum(graph.pixels(SHORTEST_SPUR_M), SPUR_RADII * radius)
         graph = graph.without_chains(spur & (length < shortest))
-    return graph
+    return _without_hooks(graph)
+
+
+def _without_hooks(graph: Graph) -> Graph:
+    """A lone stub at a road's end leaves no fork, only a last step sideways to the mask's edge."""
+    hook = np.zeros(len(graph.edges), bool)
+    for tip, base in (graph.edges.T, graph.edges.T[::-1]):
+        radius = graph.nodes["radius"][base]
+        hook |= (
+            (graph.degree[tip] == 1)
+            & (graph.nodes["radius"][tip] < 0.6 * radius)
+            & (graph.lengths < 2 * radius)
+        )
+    return graph.keeping(~hook)
+
+
+def smoothed(graph: Graph) -> Graph:
+    """Take the pixels' jitter out of the lines. Taubin's back step keeps bends from shrinking."""
+    chains = graph.chains
+    inner = np.flatnonzero(chains.chain[1:] == chains.chain[:-1])
+    before, node, after = chains.tail[inner], chains.head[inner], chains.head[inner + 1]
+    points = graph.points.copy()
+    for step in (0.5, 0.5, -0.55, -0.3):
+        normal = unit(points[after] - points[before])[:, ::-1] * [1, -1]
+        off_chord = ((points[before] - points[node]) * normal).sum(axis=1)
+        points[node] += step * off_chord[:, None] * normal
+    shift = points[node] - graph.points[node]
+    most = np.minimum(graph.nodes["radius"] / 3, graph.nodes["clearance"])[node]
+    shift = unit(shift) * np.minimum(norm(shift), most)[:, None]
+    return graph.moved(node, graph.points[node] + shift)
 
 
 def without_islands(graph: Graph, threshold: float) -> Graph:
@@ -53,7 +82,7 @@ def without_islands(graph: Graph, threshold: float) -> Graph:
     count = len(graph.nodes)
     piece = components(graph.edges, count)[graph.edges[:, 0]]
     length = sum_by(piece, graph.lengths * (1 - graph.inferred), count)
-    leaves = _at_border(graph)[graph.edges].any(axis=1)
+    leaves = _at_border(graph)[graph.edges].sum(axis=1)
     length *= np.where(sum_by(piece, leaves, count) > 0, 2, 1)
     sure = graph.evidence >= threshold + SURE_SHARE * (1 - threshold)
     good = (length >= graph.pixels(SHORTEST_ISLAND_M)) & (sum_by(piece, sure, count) > 0)

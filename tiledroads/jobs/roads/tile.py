@@ -75,7 +75,7 @@ class TileGatherer:
         corner = window.top // RIDGE_SCALE, window.left // RIDGE_SCALE
         found = active_nodes.find(thinning.ridge(coarse), corner, self._spacing)
         first = found.first_pixel * RIDGE_SCALE
-        owned = ((first >= tile[:2]) & (first < tile[2:])).all(axis=1)
+        owned = np.asarray(((first >= tile[:2]) & (first < tile[2:])).all(axis=1))
         ids = (found.first_pixel[:, 0] << 32) + found.first_pixel[:, 1]
 
         nodes = np.zeros(owned.sum(), NODE)
@@ -102,7 +102,7 @@ def _candidates(found: active_nodes.ActiveNodes, ids: Ints, owned: Bools) -> Rec
 
 
 def _normals(found: active_nodes.ActiveNodes) -> tuple[Floats, Bools]:
-    """Directions across the road, and which nodes have just the two neighbours that give one."""
+    """Directions across the road, and which nodes are no junctions and so have one."""
     tail, head = found.touching.ravel(), found.touching[:, ::-1].ravel()
     count = len(found.position)
     degree = np.bincount(tail, minlength=count)
@@ -112,7 +112,7 @@ def _normals(found: active_nodes.ActiveNodes) -> tuple[Floats, Bools]:
     before[degree < 2] = np.flatnonzero(degree < 2)
     after[degree == 0] = np.flatnonzero(degree == 0)
     along = unit(found.position[after] - found.position[before])
-    return along[:, ::-1] * [1, -1], degree == 2
+    return along[:, ::-1] * [1, -1], degree <= 2
 
 
 def _measure(
