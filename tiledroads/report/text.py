@@ -1,0 +1,46 @@
+"""Names and numbers as the page prints them."""
+
+import re
+from collections.abc import Iterable
+
+from markupsafe import escape
+
+_LONGEST = 1000
+_LIST_BYTES = 400_000
+_ITEM_MARKUP = len("<li></li>")
+# Controls, marks that reorder what follows, and the surrogates of an undecodable file name.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def legible(name: str) -> str:
+    """`name` with what cannot be shown spelt out, and without its middle if it is very long."""
+    if len(name) > _LONGEST:
+        name = f"{name[: _LONGEST // 2]}…{name[-_LONGEST // 2 :]}"
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), name)
+
+
+def listed(names: Iterable[str]) -> list[str]:
+    """The first `names`, as many as the page has room for."""
+    shown, size = [], 0
+    for name in map(legible, names):
+        size += len(escape(name).encode()) + _ITEM_MARKUP
+        if size > _LIST_BYTES:
+            break
+        shown.append(name)
+    return shown
+
+
+def amount(value: float) -> str:
+    """Three significant figures, or the whole number where that has more."""
+    return f"{value:,.0f}" if value >= 100 else f"{round(value, 4):.3g}"
+
+
+def distance(metres: float) -> str:
+    return f"{amount(metres)} m" if metres < 1000 else f"{amount(metres / 1000)} km"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.2f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
