@@ -20,7 +20,7 @@ SETS = ["mass-large", "mass-test", "vegas-test", "shanghai-test", "dubai-test"]
 judge = load_judge()
 
 
-def measure(name: str, source_of: Callable[[Path], Path], **options: Any) -> str:
+def measure(name: str, source_of: Callable[[Path], Path] = Path, **options: Any) -> str:
     tallies = []
     with tempfile.TemporaryDirectory() as folder:
         for scene in sorted((DATA / "roads" / name).glob("*.tif")):
@@ -50,7 +50,7 @@ def main() -> None:
     print("|---" * (len(arguments.evidence) + 1) + "|")
     for name in arguments.sets:
         cells = [
-            measure(name, lambda scene: scene, evidence=kind, model=arguments.model)
+            measure(name, evidence=kind, model=arguments.model)
             for kind in arguments.evidence
         ]
         print(f"| `{name}` | " + " | ".join(cells) + " |", flush=True)

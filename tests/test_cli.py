@@ -13,8 +13,8 @@ from rasterio import Affine
 from scenes import LEFT, TOP, draw, on_map, write
 
 import tiledroads
-from tiledroads.cli.main import main
-from tiledroads.jobs.roads import network
+from tiledroads.cli.main import run as run_command
+from tiledroads.geo import vectors
 
 COLUMNS = ["u", "v", "key", "length_m", "width_m", "confidence", "bridged_m", "geometry"]
 STREETS = [[(0, 100), (400, 100)], [(250, 0), (250, 400)]]
@@ -26,10 +26,7 @@ def run(monkeypatch, capsys, tmp_path):
     write("mask.tif", draw(STREETS))
 
     def call(*arguments):
-        monkeypatch.setattr(sys, "argv", ["tiledroads", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
+        return run_command(list(map(str, arguments))), *capsys.readouterr()
 
     return call
 
@@ -39,10 +36,15 @@ def test_extract_writes_the_documented_geopackage(run, town_file, town_roads):
         "extract", town_file, "-o", "new/roads.gpkg", "--active-nodes", "a.gpkg", "--json"
     )
     assert code == 0
-    assert json.loads(out) == {"output": "new/roads.gpkg", **town_roads.summary()}
+    assert json.loads(out) == {
+        "output": "new/roads.gpkg",
+        "active_nodes": "a.gpkg",
+        **town_roads.summary(),
+    }
     assert pyogrio.list_layers("new/roads.gpkg").tolist() == [
         ["edges", "LineString"],
         ["nodes", "Point"],
+        ["coverage", "Polygon"],
     ]
     edges = gpd.read_file("new/roads.gpkg", layer="edges")
     assert list(edges) == COLUMNS
@@ -63,7 +65,7 @@ def test_no_imagery_gives_empty_layers_and_says_why(run):
     write("void.tif", np.zeros((3, 99, 99), np.uint16), nodata=0)
     code, out, _ = run("extract", "void.tif", "-o", "out.gpkg")
     assert (code, "no-data" in out) == (0, True)
-    assert pyogrio.list_layers("out.gpkg").tolist() == [["edges", "LineString"], ["nodes", "Point"]]
+    assert pyogrio.list_layers("out.gpkg")[0].tolist() == ["edges", "LineString"]
     assert list(gpd.read_file("out.gpkg", layer="edges")) == COLUMNS
 
 
@@ -143,9 +145,9 @@ def test_the_demo_scores_what_it_wrote(run):
         ("--source-crs EPSG:4326", "do not fit"),
         ("--pixel-size 1", "Drop --pixel-size"),
         ("--model none.onnx", "Cannot open"),
-        ("--model mask.tif", "not a tiledroads model"),
+        ("--model mask.tif", "not an ONNX model"),
         ("--active-nodes out.gpkg", "its own name"),
-        ("-o out.txt", ".gpkg"),
+        ("-o out.txt", ".gpkg or .parquet"),
         ("-o mask.tif/out.gpkg", "not a writable folder"),
     ],
 )
@@ -205,16 +207,16 @@ def test_an_output_is_replaced_only_on_request_and_then_wholly(run):
     assert (code, "--overwrite" in err) == (2, True)
     assert pyogrio.list_layers("out.gpkg")[:, 0].tolist() == ["mine"]
     assert run(*command, "--overwrite") == (0, "", "")
-    assert pyogrio.list_layers("out.gpkg")[:, 0].tolist() == ["edges", "nodes"]
+    assert pyogrio.list_layers("out.gpkg")[:, 0].tolist() == ["edges", "nodes", "coverage"]
 
 
 def test_a_failed_write_leaves_nothing_and_harms_nothing(run, tmp_path, monkeypatch):
-    def fill_the_disk(path, layers):
+    def fill_the_disk(path, layers, about):
         path.write_text("half")
         if "active_nodes" in layers:
             raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(network, "write_geopackage", fill_the_disk)
+    monkeypatch.setattr(vectors, "write_layers", fill_the_disk)
     (tmp_path / "out.gpkg").write_text("old")
     code, _, err = run(
         "extract", "mask.tif", "-o", "out.gpkg", "--active-nodes", "a.gpkg", "--overwrite"

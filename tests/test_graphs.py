@@ -6,12 +6,17 @@ from hypothesis import strategies as st
 from scenes import write
 from scipy import ndimage
 
-from tiledroads.geo.mosaic import Mosaic
+from tiledroads.engine.run import compute
+from tiledroads.jobs.roads.fit import Fit
 from tiledroads.jobs.roads.options import RoadOptions
-from tiledroads.jobs.roads.pipeline import map_tiles
+from tiledroads.jobs.roads.plan import plan_run
+from tiledroads.jobs.roads.records import Recorder
+from tiledroads.jobs.roads.stages import Stages
 from tiledroads.jobs.roads.stitch import stitch
+from tiledroads.jobs.roads.tile import TileGraph
 from tiledroads.kernels.chains import trace
 from tiledroads.kernels.graphs import delaunay_edges, has_detour, kruskal
+from tiledroads.kernels.radiometry import Stretch
 
 NODES = 14
 node = st.integers(0, NODES - 1)
@@ -37,7 +42,10 @@ def test_the_stitched_forest_is_networkxs_kruskal_on_all_candidates(
     field = ndimage.gaussian_filter(np.random.default_rng(seed).random((300, 330)), 3)
     path = write(tmp_path_factory.mktemp("maze") / "maze.tif", (field > 0.49).astype(np.uint8))
     options = RoadOptions(evidence="mask", tile_size=tile_size)
-    tiles = map_tiles(Mosaic.open(path, options, coarsest=4, is_mask=True), options)
+    plan = plan_run(path, options)
+    job = Recorder(Stages.of(plan, Fit(Stretch(0, 1)), options), ())
+    records = [record for region in plan.regions for record in compute(job, region)]
+    tiles = [TileGraph(record["nodes"], record["candidates"]) for record in records]
     graph, in_forest = stitch(tiles, 1.0)
 
     candidates = np.concatenate([tile.candidates for tile in tiles])

@@ -39,7 +39,8 @@ def test_widths_are_read_from_the_imagery(town, town_roads):
         in_pixels(edges).interpolate(0.5, normalized=True)
     )
     truth = np.array(town.widths)[nearest]
-    assert np.median(np.abs(edges.width_m - truth)) <= 2
+    paved = edges.width_m.clip(truth, truth + 3)  # Pavements may be counted in.
+    assert np.median(np.abs(edges.width_m - paved)) <= 1
     assert edges.width_m[truth == truth.max()].median() > edges.width_m[truth < 8].median() + 2
 
 

@@ -127,12 +127,16 @@ def test_mapping_over_tiles_equals_mapping_the_whole(rows, columns, tile_size, r
     def kernel(block):
         return trim(np.roll(block, reach, (1, 2)) ^ np.roll(block, -reach, (1, 2)), reach)
 
+    def placed(box, block):
+        assert (block == data[:, *box.grown(reach).within(outer)]).all()
+        return kernel(block)
+
     def tasks_of(region):
-        layer = Layer.read(lambda box: data, region, halo=reach + around, planes=1)
-        return gather(lambda *both: both, layer.map(kernel, reach=reach, planes=1), reach=around)
+        layer = Layer.read(lambda box: data, region, halo=reach + around)
+        return gather(lambda *both: both, layer.map(placed, reach=reach, planes=1), reach=around)
 
     with embedded(2) as engine:
-        results = engine.run(tasks_of, [Region(core, tile_size)])
+        ((_, results),) = engine.run(tasks_of, [Region(core, tile_size)])
     assert sum(tile.area for tile, _ in results) == core.area
     for tile, block in results:
         assert (block == kernel(data)[:, *tile.grown(around).within(core.grown(around))]).all()

@@ -3,35 +3,36 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tiledroads.errors import InputError, TiledroadsError
+from tiledroads.errors import InputError as InputError
+from tiledroads.errors import TiledroadsError as TiledroadsError
+from tiledroads.version import VERSION
 
 if TYPE_CHECKING:
-    from tiledroads.demo.run import run_demo
-    from tiledroads.jobs.roads.network import RoadNetwork
-    from tiledroads.jobs.roads.pipeline import extract
-    from tiledroads.jobs.roads.sheet import ClusterSheet, clusters
-    from tiledroads.jobs.score import score
+    from tiledroads.demo.run import run_demo as run_demo
+    from tiledroads.jobs.roads.estimate import estimate as estimate
+    from tiledroads.jobs.roads.evaluate import evaluate as evaluate
+    from tiledroads.jobs.roads.lazy_mask import road_mask as road_mask
+    from tiledroads.jobs.roads.network import RoadNetwork as RoadNetwork
+    from tiledroads.jobs.roads.pipeline import extract as extract
+    from tiledroads.jobs.roads.sheet import ClusterSheet as ClusterSheet
+    from tiledroads.jobs.roads.sheet import clusters as clusters
+    from tiledroads.jobs.score import score as score
+    from tiledroads.training.tune import train as train
 
-__version__ = "0.1.0"
-__all__ = [
-    "ClusterSheet",
-    "InputError",
-    "RoadNetwork",
-    "TiledroadsError",
-    "clusters",
-    "extract",
-    "run_demo",
-    "score",
-]
+__version__ = VERSION
 
 # Imported on first use, so that --help and a refused option answer at once.
 _HOMES = {
     "ClusterSheet": "jobs.roads.sheet",
     "RoadNetwork": "jobs.roads.network",
     "clusters": "jobs.roads.sheet",
+    "estimate": "jobs.roads.estimate",
+    "evaluate": "jobs.roads.evaluate",
     "extract": "jobs.roads.pipeline",
+    "road_mask": "jobs.roads.lazy_mask",
     "run_demo": "demo.run",
     "score": "jobs.score",
+    "train": "training.tune",
 }
 
 
@@ -39,3 +40,7 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*_HOMES, "InputError", "TiledroadsError", "__version__"])

@@ -6,6 +6,8 @@ value and the reference in the manual all come from that field.
 
 import difflib
 import os
+import pkgutil
+import reprlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
@@ -68,6 +70,42 @@ def switch(value: Any) -> bool:
     return bool(value)
 
 
+def vector(value: Any) -> Any:
+    if not (isinstance(value, str) or hasattr(value, "geometry")):
+        raise ValueError("the path of a vector file, or a GeoDataFrame")
+    return value
+
+
+def _area(value: Any) -> Any:
+    if hasattr(value, "geometry") or hasattr(value, "wkb"):
+        return value
+    words = value.strip("[]() ").replace(",", " ").split() if isinstance(value, str) else value
+    try:
+        west, south, east, north = map(number(-1e9, 1e9), words)
+    except (TypeError, ValueError):
+        if isinstance(value, str) and any(letter.isalpha() for letter in value):
+            return value
+        raise ValueError("west,south,east,north, or a file of polygons") from None
+    return west, south, east, north
+
+
+def _assets(value: Any) -> tuple[str, ...]:
+    names = tuple(str(n).strip() for n in (value.split(",") if isinstance(value, str) else value))
+    if len(names) not in (1, 3):
+        raise ValueError("one name, or three in the order red, green, blue")
+    return names
+
+
+def _function(value: Any) -> Any:
+    try:
+        function = pkgutil.resolve_name(value) if isinstance(value, str) else value
+    except (ImportError, AttributeError, ValueError):
+        function = None
+    if not callable(function):
+        raise ValueError("a function that Python can import, such as planetary_computer:sign")
+    return function
+
+
 def _bands(value: Any) -> tuple[int, ...]:
     bands: tuple[int, ...] = numbers(1000)(value)
     if len(bands) not in (1, 3):
@@ -99,15 +137,43 @@ class SceneOptions:
     pixel_size: float | None = option(
         None, number(0.001, 1000), "METRES", "Imagery",
         "Ground size of a pixel, for a picture with no georeferencing. The output has no CRS.")
-    resolution: float = option(
-        1.0, number(0.25, 4), "METRES", "Imagery",
-        "Pixel size of the working grid. The shipped model was trained at 1 m.")
+    resolution: float | None = option(
+        None, number(0.2, 4), "METRES", "Imagery",
+        "Pixel size of the working grid. Default: the model's, which is 1 for the shipped one.")
+    aoi: Any = option(
+        None, _area, "BBOX_OR_VECTOR", "Imagery",
+        "Read only this area: west,south,east,north in degrees or the sources' CRS, or polygons.")
+    exclude: Any = option(
+        None, vector, "FILE", "Imagery",
+        "Clouds or other areas to treat as no-data: polygons, or a raster that is not 0 there.")
+    asset: tuple[str, ...] | None = option(
+        None, _assets, "NAME", "Imagery",
+        "The STAC asset to read, or three as red,green,blue. Default: the visual one.")
+    datetime: str | None = option(
+        None, str, "PERIOD", "Imagery",
+        "Use only the STAC items of this period, such as 2023 or 2021-05/2023-09-15.")
+    crs: str | None = option(
+        None, str, "CRS", "Output",
+        "The CRS of vector outputs. Default: the sources', or WGS 84 if they have several.")
+    sign: Any = option(
+        None, _function, "MODULE:FUNCTION", "Cloud",
+        "Turns a URL into a signed one. Called at each opening, and again when access is denied.")
+    requester_pays: bool = option(
+        False, switch, "", "Cloud",
+        "Accept the charges of an S3 bucket that bills its readers.")
+    scheduler: str | None = option(
+        None, str, "ADDRESS", "Cloud",
+        "Run on the Dask cluster at this address, such as tcp://10.0.0.5:8786.")
+    work_dir: str | None = option(
+        None, str, "PATH_OR_URL", "Cloud",
+        "Keep checkpoints here, so that the same command resumes. Long runs have one by default.")
     seed: int = option(
         0, number(0, 2**32 - 1, whole=True), "N", "Run",
         "Seed of the sample that the clusters are fitted on.")
-    tile_size: int = option(
-        2048, number(16, 4096, whole=True), "PX", "Run",
-        "Side of a tile in working pixels, rounded up to a multiple of 64. Same result for all.")
+    tile_size: int | None = option(
+        None, number(16, 4096, whole=True), "PX", "Run",
+        "Side of a tile in working pixels. Same result for all. Default: 2048, or "
+        "1024 with a model of another make.")
     workers: int | None = option(
         None, number(1, 512, whole=True), "N", "Run",
         "Threads to use. Default: one for each core. Same result for all.")
@@ -121,7 +187,10 @@ class SceneOptions:
             try:
                 parsed = spec.default if value is None else spec.metadata["parse"](value)
             except ValueError as error:
-                raise InputError(f"{flag(spec.name)} cannot be {value!r}: give {error}.") from None
+                shown = reprlib.Repr()
+                shown.maxstring = 200
+                message = f"{flag(spec.name)} cannot be {shown.repr(value)}: give {error}."
+                raise InputError(message) from None
             object.__setattr__(self, spec.name, parsed)
 
     @classmethod

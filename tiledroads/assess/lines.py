@@ -51,6 +51,18 @@ def snap(points: Floats, edges: Lines, reach: float) -> tuple[Ints, Ints, Floats
     return point, edge, shapely.line_locate_point(edges[edge], places[point])
 
 
+def offset_rmse(
+    points: Floats, edges: Lines, reach: float
+) -> tuple[int, float | None, float | None]:
+    """How many points are within reach of an edge, and their RMS offset from it along each axis."""
+    point, edge, along = snap(points, edges, reach)
+    if not len(point):
+        return 0, None, None
+    nearest = shapely.get_coordinates(shapely.line_interpolate_point(edges[edge], along))
+    first, second = np.sqrt(np.mean((nearest - points[point]) ** 2, axis=0))
+    return len(point), float(first), float(second)
+
+
 def length_within(edges: Lines, others: Lines, reach: float) -> float:
     """How much of the length of `edges` lies within `reach` of `others`.
 

@@ -10,7 +10,7 @@ from geopandas import GeoSeries
 from pyproj import CRS
 
 from tiledroads.assess.apls import apls
-from tiledroads.assess.lines import Lines, edges_of, length_within, nodes_of, snap
+from tiledroads.assess.lines import Lines, edges_of, length_within, nodes_of, offset_rmse
 from tiledroads.errors import InputError
 from tiledroads.geo.crs import centred_on, reproject, to_degrees
 
@@ -46,7 +46,7 @@ def score_networks(proposal: GeoSeries, truth: GeoSeries, *, buffer_m: float = 5
     completeness = _share(length_within(true, proposed, buffer_m), truth_m)
     correctness = _share(length_within(proposed, true, buffer_m), proposal_m)
     product, total = completeness * correctness, completeness + correctness
-    rmse_x, rmse_y = _node_rmse(proposed, true, buffer_m)
+    _, rmse_x, rmse_y = offset_rmse(nodes_of(proposed)[0], true, buffer_m)
     return NetworkScore(
         completeness=completeness,
         correctness=correctness,
@@ -62,16 +62,6 @@ def score_networks(proposal: GeoSeries, truth: GeoSeries, *, buffer_m: float = 5
 
 def _share(part: float, whole: float) -> float:
     return min(part / whole, 1.0) if whole else 0.0
-
-
-def _node_rmse(proposal: Lines, truth: Lines, reach: float) -> tuple[float | None, float | None]:
-    nodes, _ = nodes_of(proposal)
-    node, edge, along = snap(nodes, truth, reach)
-    if not len(node):
-        return None, None
-    nearest = shapely.get_coordinates(shapely.line_interpolate_point(truth[edge], along))
-    x, y = np.sqrt(np.mean((nearest - nodes[node]) ** 2, axis=0))
-    return float(x), float(y)
 
 
 def _on_one_plane(proposal: GeoSeries, truth: GeoSeries) -> tuple[Lines, Lines]:

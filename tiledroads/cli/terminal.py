@@ -1,50 +1,65 @@
 """What the commands print: progress on stderr, results on stdout."""
 
 import json
+import logging
+import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import Any
 
 import typer
 
+_LOG_EVERY_S = 20
+
+
+class LogToStderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr)
+
 
 @contextmanager
-def progress_bar(*, quiet: bool) -> Iterator[Callable[[int, int], None]]:
+def progress_bar(unit: str, *, quiet: bool) -> Iterator[Callable[[int, int], None]]:
+    """A bar on a terminal, and else a line now and then."""
     from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
+    from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
+    log = logging.getLogger("tiledroads")
+    log.setLevel(logging.WARNING if quiet else logging.INFO)
     console = Console(stderr=True)
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    hidden = quiet or not console.is_terminal
+    columns = SpinnerColumn(), BarColumn(), TextColumn("{task.description}")
     bar = Progress(*columns, console=console, transient=True, redirect_stdout=False)
-    task = bar.add_task("Tiles", total=None)
-    if not hidden:
-        bar.start()
-    try:
-        yield lambda done, total: bar.update(task, completed=done, total=total)
-    finally:
-        if not hidden:
-            bar.stop()
+    task = bar.add_task("Planning", total=None)
+    start = logged = time.monotonic()
+
+    def update(done: int, total: int) -> None:
+        nonlocal start, logged
+        now, status = time.monotonic(), f"{done:,} of {total:,} {unit}"
+        if not done:
+            start = now
+        elif done < total:
+            rate = done / max(now - start, 1e-3)
+            left = timedelta(seconds=round((total - done) / rate))
+            status += f", {rate:.1f} a second" * (unit != "seconds") + f", {left} left"
+        else:
+            status += ", finishing"
+        bar.update(task, completed=done, total=total, description=status)
+        if not console.is_terminal and now - logged > _LOG_EVERY_S:
+            logged = now
+            log.info(status)
+
+    if quiet or not console.is_terminal:
+        yield update
+        return
+    with bar:
+        yield update
 
 
-def report(result: dict[str, Any], lines: list[str], *, as_json: bool, quiet: bool = False) -> None:
+def print_result(
+    result: dict[str, Any], lines: list[str], *, as_json: bool, quiet: bool = False
+) -> None:
     if as_json:
         typer.echo(json.dumps(result))
     elif not quiet:
         typer.echo("\n".join(lines))
-
-
-def network_line(summary: dict[str, Any]) -> str:
-    if not summary["observed_km2"]:
-        return "No roads: every pixel is no-data. Check the source, or give another --nodata."
-    return (
-        "{length_km:,.1f} km of road in {observed_km2:,.2f} km2: "
-        "{edges:,} edges and {nodes:,} nodes".format(**summary)
-    )
-
-
-def score_line(score: dict[str, Any]) -> str:
-    return (
-        "F1 {f1:.3f} (completeness {completeness:.3f}, correctness {correctness:.3f}), "
-        "APLS {apls:.3f}".format(**score)
-    )

@@ -3,21 +3,19 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import cv2
 import geopandas as gpd
-import numpy as np
-import shapely
 
-from tiledroads.assess.networks import NetworkScore
-from tiledroads.demo.town import Town, generate_town
+from tiledroads.assess.networks import NetworkScore, score_networks
+from tiledroads.demo.town import generate_town
 from tiledroads.engine.run import Progress
-from tiledroads.geo.files import check_output, staged
-from tiledroads.geo.rasters import write_geotiff
-from tiledroads.geo.sources import PathLike
-from tiledroads.geo.vectors import write_geopackage
+from tiledroads.geo.box import Box
+from tiledroads.geo.files import Staging, check_output
+from tiledroads.geo.grid import Grid
+from tiledroads.geo.paths import PathLike
+from tiledroads.geo.rasters import write_cog
+from tiledroads.geo.vectors import VectorLayer, write_layers
 from tiledroads.jobs.roads.network import RoadNetwork
 from tiledroads.jobs.roads.pipeline import extract
-from tiledroads.jobs.score import score
 
 CRS = "EPSG:32633"
 CORNER = (500_000, 5_400_000)
@@ -26,7 +24,7 @@ _FILES = {
     "imagery": "town.tif",
     "truth": "truth.gpkg",
     "roads": "roads.gpkg",
-    "picture": "roads.png",
+    "report": "report.html",
 }
 
 
@@ -40,34 +38,25 @@ class Demo:
 def run_demo(
     folder: PathLike, *, overwrite: bool = False, progress: Progress | None = None
 ) -> Demo:
-    """Write a town's imagery and true roads to `folder`, then the extracted roads and a picture."""
-    paths = {
-        role: check_output(Path(folder, name), Path(name).suffix, overwrite=overwrite)
-        for role, name in _FILES.items()
-    }
+    """Write a town's imagery and true roads to `folder`, then the extracted roads and a report."""
+    paths = {role: Path(folder, name).expanduser() for role, name in _FILES.items()}
+    for path in paths.values():
+        check_output(path, [path.suffix], overwrite=overwrite)
     town = generate_town()
-    truth = gpd.GeoDataFrame({"width_m": town.widths}, geometry=town.roads, crs=CRS)
-    truth.geometry = truth.affine_transform([1, 0, 0, -1, *CORNER])
-    with staged(paths["imagery"], ".tif", overwrite=overwrite) as scratch:
-        write_geotiff(scratch, town.image, CRS, CORNER)
-    with staged(paths["truth"], ".gpkg", overwrite=overwrite) as scratch:
-        write_geopackage(scratch, {"roads": (truth, "LineString")})
+    truth = gpd.GeoSeries(town.roads, crs=CRS).affine_transform([1, 0, 0, -1, *CORNER])
+    with Staging(overwrite=overwrite) as staging:
+        grid, box = Grid.with_corner(truth.crs, CORNER), Box(0, 0, *town.image.shape[1:])
+        imagery = staging.scratch(paths["imagery"], [".tif"])
+        write_cog(imagery, grid, box, [(box, town.image)], "uint8", count=3)
+        layer = VectorLayer.of("LineString", truth.crs, truth.to_numpy(), width_m=town.widths)
+        write_layers(staging.scratch(paths["truth"], [".gpkg"]), {"roads": layer}, {})
 
-    roads = extract(paths["imagery"], tile_size=TILE_SIZE, progress=progress)
-    roads.to_file(paths["roads"], overwrite=overwrite)
-    with staged(paths["picture"], ".png", overwrite=overwrite) as scratch:
-        scratch.write_bytes(_picture(town, roads))
-    return Demo(roads, score(roads, truth), paths)
-
-
-def _picture(town: Town, roads: RoadNetwork) -> bytes:
-    def eighths(geometry: shapely.Geometry) -> np.ndarray:
-        pixels = (shapely.get_coordinates(geometry) - CORNER) * [1, -1] - 0.5
-        return np.asarray(np.rint(8 * pixels), np.int32)
-
-    canvas = np.ascontiguousarray(town.image[::-1].transpose(1, 2, 0))
-    lines = [eighths(line) for line in roads.edges.geometry]
-    cv2.polylines(canvas, lines, False, (0, 220, 255), 2, cv2.LINE_AA, 3)
-    for centre in eighths(roads.nodes.geometry.to_numpy()).tolist():
-        cv2.circle(canvas, centre, 32, (40, 40, 230), -1, cv2.LINE_AA, 3)
-    return cv2.imencode(".png", canvas)[1].tobytes()
+    roads = extract(
+        paths["imagery"],
+        paths["roads"],
+        report=paths["report"],
+        tile_size=TILE_SIZE,
+        overwrite=overwrite,
+        progress=progress,
+    )
+    return Demo(roads, score_networks(roads.edges.geometry, truth), paths)

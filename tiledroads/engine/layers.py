@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any, Self
 from uuid import uuid4
 
@@ -41,23 +41,33 @@ class Layer:
     halo: int
 
     @classmethod
-    def read(cls, read: Callable[[Box], Bytes], region: Region, *, halo: int, planes: int) -> Self:
-        box = region.core.grown(halo)
-        task = dask.delayed(read, pure=False)(box)  # type: ignore[attr-defined]
-        return cls(da.from_delayed(task, (planes, *box.shape), np.uint8), region, halo)
+    def read(cls, read: Callable[[Box], Bytes], region: Region, *, halo: int) -> Self:
+        """Reads at once, in the caller's thread, so that waiting for a server holds up no tile."""
+        planes, name = read(region.core.grown(halo)), uuid4().hex
+        chunks = [(side,) for side in planes.shape]  # `from_array` would copy it.
+        return cls(da.Array({(name, 0, 0, 0): planes}, name, chunks, meta=planes), region, halo)
 
-    def map(self, kernel: Callable[[Bytes], Bytes], *, reach: int, planes: int) -> "Layer":
-        """Run a kernel over overlapping tiles. It returns its block less `reach` on each side.
+    def map(self, kernel: Callable[[Box, Bytes], Bytes], *, reach: int, planes: int) -> "Layer":
+        """Run `kernel(box, block)` over overlapping tiles. The block has `reach` round the box.
 
         Outer tiles take their overlap from the region's halo, which shrinks by as much.
         """
         halo = self.halo - reach
+        chunks = self._chunks(reach, halo)
+        corner = self.region.core.grown(halo).corner
+        rows, columns = ([*accumulate(c, initial=at)] for c, at in zip(chunks, corner, strict=True))
+
+        def placed(block: Bytes, block_id: tuple[int, int, int]) -> Bytes:
+            _, i, j = block_id
+            return kernel(Box(rows[i], columns[j], rows[i + 1], columns[j + 1]), block)
+
         array = self.array.rechunk((-1, *self._chunks(reach, self.halo))).map_overlap(
-            _Named(kernel),
+            placed,
+            name=uuid4().hex,
             depth={0: 0, 1: reach, 2: reach},
             boundary="none",
             trim=False,
-            chunks=((planes,), *self._chunks(reach, halo)),
+            chunks=((planes,), *chunks),
             meta=np.empty((0, 0, 0), np.uint8),
         )
         return Layer(array, self.region, halo)
@@ -80,7 +90,7 @@ class Layer:
 
 def gather(kernel: Callable[..., Any], *layers: Layer, reach: int) -> list[Task]:
     """A task for each tile, which calls `kernel(tile, *blocks)` with `reach` round each block."""
-    task = dask.delayed(_Named(kernel), pure=False)  # type: ignore[attr-defined]
+    task = dask.delayed(kernel, pure=False, traverse=False)  # type: ignore[attr-defined]
     return [
         task(tile, *(_whole(layer.around(tile, reach)) for layer in layers))
         for tile in layers[0].region.tiles
@@ -90,16 +100,3 @@ def gather(kernel: Callable[..., Any], *layers: Layer, reach: int) -> list[Task]
 def _whole(array: da.Array) -> Task:
     """One block, from a graph left unoptimised so that tiles go on sharing their inputs."""
     return array.rechunk(-1).to_delayed(optimize_graph=False).item()
-
-
-class _Named:
-    """Spares Dask from pickling and hashing a kernel, model and all, to name its tasks."""
-
-    def __init__(self, kernel: Callable[..., Any]) -> None:
-        self._kernel, self._token = kernel, uuid4().hex
-
-    def __call__(self, *arguments: Any) -> Any:
-        return self._kernel(*arguments)
-
-    def __dask_tokenize__(self) -> str:
-        return self._token

@@ -1,10 +1,10 @@
 """Running a job's tasks, region by region, on threads."""
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import cv2
 import dask
@@ -14,70 +14,99 @@ from tiledroads.engine.layers import ALIGN, Region, Task
 from tiledroads.geo.mosaic import Mosaic, bounded_cache
 from tiledroads.kernels.arrays import round_up
 
-REGION_SIDE = 4096
+REGION_SIDE = 6144
+"""The halo adds about half to what is read for a region this large, and more for a smaller."""
 MAX_TILES_ACROSS = 4
 
 Progress = Callable[[int, int], None]
 """Told how many tiles are done, and how many there are."""
+Job = Callable[[Region], list[Task]]
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+class Engine(Protocol):
+    def each(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]: ...
+
+    def run(self, job: Job, regions: Iterable[Region]) -> Iterator[tuple[Region, list[Any]]]:
+        """The results of each region's tasks, as it finishes."""
 
 
 def plan_regions(mosaic: Mosaic, tile_size: int) -> list[Region]:
     tile_size = round_up(tile_size, ALIGN)
     across = min(max(REGION_SIDE // tile_size, 1), MAX_TILES_ACROSS)
-    return [Region(core, tile_size) for core in mosaic.cover(across * tile_size, ALIGN)]
+    squares = mosaic.cover(across * tile_size, ALIGN)
+    return [Region(mosaic.shrunk(square).snapped(ALIGN), tile_size) for square in squares]
+
+
+def compute(job: Job, region: Region, pool: Executor | None = None) -> list[Any]:
+    how = {"scheduler": "threads", "pool": pool} if pool else {"scheduler": "synchronous"}
+    return list(dask.compute(*job(region), optimize_graph=False, **how))  # type: ignore[attr-defined, no-untyped-call]
+
+
+def as_finished(
+    submit: Callable[[Item], "Future[Result]"], items: Iterable[Item], room: Callable[[], int]
+) -> Iterator[tuple[Item, Result]]:
+    """Keep no more than `room()` items in flight, so that memory does not follow their number."""
+    waiting = list(items)[::-1]
+    flying: dict[Future[Result], Item] = {}
+    try:
+        while waiting or flying:
+            most = room()
+            while waiting and len(flying) < most:
+                item = waiting.pop()
+                flying[submit(item)] = item
+            done = wait(flying, timeout=2, return_when=FIRST_COMPLETED).done
+            for future in sorted(done, key=lambda future: future.exception() is not None):
+                yield flying.pop(future), future.result()
+    finally:
+        for future in flying:
+            future.cancel()
 
 
 @dataclass(frozen=True)
-class Engine:
+class Threads:
     pool: ThreadPoolExecutor
     workers: int
 
     def each(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         return list(self.pool.map(function, items))
 
-    def run(
-        self,
-        tasks_of: Callable[[Region], list[Task]],
-        regions: list[Region],
-        progress: Progress | None = None,
-    ) -> list[Any]:
-        """The results of all the regions' tasks.
-
-        A few regions are in flight and share the pool: enough to keep it busy while one is
-        being read, and no more, so that memory follows the workers and not the area.
-        """
-
-        def compute(region: Region) -> Any:
-            return dask.compute(  # type: ignore[attr-defined, no-untyped-call]
-                *tasks_of(region), scheduler="threads", pool=self.pool, optimize_graph=False
-            )
-
-        total = sum(len(region.tiles) for region in regions)
-        report = progress or (lambda done, total: None)
-        results: list[Any] = []
-        report(0, total)
-        drivers = ThreadPoolExecutor(self.workers // 2 + 1)
+    def run(self, job: Job, regions: Iterable[Region]) -> Iterator[tuple[Region, list[Any]]]:
+        """A few regions share the pool: enough to keep it busy while the next is being read."""
+        room = regions_in_flight(self.workers)
+        drivers = ThreadPoolExecutor(room)
         try:
-            for finished in drivers.map(compute, regions):
-                results += finished
-                report(len(results), total)
+            yield from as_finished(
+                lambda region: drivers.submit(compute, job, region, self.pool),
+                regions,
+                lambda: room,
+            )
         finally:
-            drivers.shutdown(wait=False, cancel_futures=True)
-        return results
+            drivers.shutdown(wait=False)
+
+
+def regions_in_flight(workers: int) -> int:
+    return 1 if workers == 1 else 2 + workers // 6
+
+
+def thread_count(workers: int | None) -> int:
+    return workers or int(CPU_COUNT)
 
 
 @contextmanager
-def embedded(workers: int | None) -> Iterator[Engine]:
+def embedded(workers: int | None) -> Iterator[Threads]:
     """An engine in this process. It opens no port, and each kernel keeps to one thread."""
-    workers = workers or CPU_COUNT
     opencv_threads = cv2.getNumThreads()
     cv2.setNumThreads(1)
-    pool = ThreadPoolExecutor(workers)
+    pool = ThreadPoolExecutor(thread_count(workers))
     with bounded_cache():
         try:
-            yield Engine(pool, workers)
-        finally:
+            yield Threads(pool, thread_count(workers))
+        except BaseException:
+            pool.shutdown(wait=False, cancel_futures=True)
+            raise
+        else:
             pool.shutdown()
+        finally:
             cv2.setNumThreads(opencv_threads)

@@ -1,6 +1,9 @@
 """A seeded sample of a mosaic, which does not depend on tiles or workers."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -10,40 +13,73 @@ from tiledroads.geo.box import Box
 from tiledroads.geo.mosaic import Mosaic
 from tiledroads.geo.warp import BLOCK
 from tiledroads.kernels.arrays import Floats
+from tiledroads.kernels.radiometry import cells_of
 
 WINDOWS = 16
+MOST_LOOKS = 256
+_BUSY = 0.03
+"""Built-up and wooded land varies by more than this over a few metres. Sea and cloud do not."""
+_ENOUGH_CELLS = 400
+_GROUP = 8
 
 
 @dataclass(frozen=True)
 class Window:
     box: Box
     values: Floats
-    """(band, pixel) values of some of its pixels with imagery, as the files hold them."""
+    """(band, cell, pixel) values as the files hold them, NaN where there is no imagery."""
+    texture: Floats
+    """Of each cell."""
+
+    @property
+    def busy_cells(self) -> int:
+        return int((self.texture > _BUSY).sum())
+
+    @property
+    def is_varied(self) -> bool:
+        return bool((np.nanmax(self.values, (1, 2)) > np.nanmin(self.values, (1, 2))).any())
 
 
-def sample_windows(mosaic: Mosaic, engine: Engine, seed: int) -> list[Window]:
-    """Random windows that show something. Flat ones count only if the scene has nothing else."""
+def sample_windows(
+    mosaic: Mosaic, engine: Engine, seed: int, *, textured: bool = True
+) -> list[Window]:
+    """Random windows that show something, the most textured first.
 
-    def look(box: Box) -> Window:
-        parts = [
-            np.broadcast_to(values, (3, *valid.shape))[:, ::3, ::3][:, valid[::3, ::3]]
-            for _, (values, valid) in mosaic.patches(box)
-        ]
-        return Window(box, np.concatenate([np.empty((3, 0), np.float32), *parts], axis=1))
-
-    extent = mosaic.extent.snapped(ALIGN)
-    boxes = mosaic.cover(BLOCK, BLOCK)
-    order = np.random.default_rng(seed).permutation(len(boxes))
-    varied: list[Window] = []
-    flat: list[Window] = []
-    for start in range(0, len(boxes), WINDOWS):
-        for window in engine.each(
-            look, [boxes[i] & extent for i in order[start : start + WINDOWS]]
-        ):
-            if window.values.size and np.ptp(window.values, axis=1).any():
-                varied.append(window)
-            elif window.values.size:
-                flat = [window]
-        if len(varied) >= WINDOWS:
+    The search goes on until it finds land, so that a town is not judged by the sea round it.
+    """
+    boxes = _shuffled(mosaic, seed)
+    best: list[Window] = []
+    looks = 0
+    while batch := list(islice(boxes, WINDOWS)):
+        seen = [w for w in engine.each(partial(_look, mosaic), batch) if w and w.texture.size]
+        best = sorted(best + seen, key=lambda w: (-w.busy_cells, not w.is_varied))[:WINDOWS]
+        looks += len(seen)
+        varied = sum(window.is_varied for window in best)
+        on_land = not textured or sum(window.busy_cells for window in best) >= _ENOUGH_CELLS
+        if (varied == WINDOWS and on_land) or (varied and looks >= MOST_LOOKS):
             break
-    return varied[:WINDOWS] or flat
+    return best
+
+
+def _shuffled(mosaic: Mosaic, seed: int) -> Iterator[Box]:
+    """Every block that a source reaches, without listing a country's millions of them."""
+    rng, extent = np.random.default_rng(seed), mosaic.extent.snapped(ALIGN)
+    groups = mosaic.cover(_GROUP * BLOCK, BLOCK)
+    offsets = rng.integers(_GROUP**2, size=len(groups))
+    for turn in rng.permutation(_GROUP**2):
+        for index in rng.permutation(len(groups)):
+            place = np.multiply(divmod((turn + offsets[index]) % _GROUP**2, _GROUP), BLOCK)
+            top, left = (place + groups[index].corner).tolist()
+            if (box := Box(top, left, top + BLOCK, left + BLOCK) & extent).area and mosaic.reaches(
+                box
+            ):
+                yield box
+
+
+def _look(mosaic: Mosaic, box: Box) -> Window | None:
+    if not (patches := list(mosaic.patches(box))):
+        return None
+    image = np.full((3, *box.shape), np.nan, np.float32)
+    for part, (values, valid) in patches:
+        np.copyto(image[:, *part.within(box)], values, where=valid)
+    return Window(box, *cells_of(image))

@@ -9,12 +9,21 @@ import numpy as np
 from pyproj import CRS, Transformer
 from pyproj.crs import ProjectedCRS
 from pyproj.crs.coordinate_operation import StereographicConversion
-from pyproj.exceptions import ProjError
+from pyproj.exceptions import CRSError, ProjError
 
 from tiledroads.errors import InputError
 from tiledroads.kernels.arrays import Floats, norm
 
 WGS84 = CRS("EPSG:4326")
+
+
+@lru_cache(maxsize=256)
+def parse_crs(text: str, option: str) -> CRS:
+    """Cached, so that the thousands of files in one CRS share one object."""
+    try:
+        return CRS(text).to_2d()
+    except CRSError:
+        raise InputError(f"{text} is not a CRS. Give {option} as EPSG:32633, say.") from None
 
 
 @lru_cache(maxsize=64)
@@ -55,6 +64,15 @@ def ground_distance(start: Floats, end: Floats, crs: CRS | None) -> Floats:
     assert geod is not None
     (x0, y0), (x1, y1) = to_degrees(start, crs).T, to_degrees(end, crs).T
     return np.asarray(geod.inv(x0, y0, x1, y1)[2])
+
+
+def step_lengths(points: Floats, crs: CRS | None) -> Floats:
+    """Geodesic metres from each point to the next."""
+    if crs is None or len(points) < 2:
+        return norm(np.diff(points, axis=0))
+    geod = crs.get_geod()
+    assert geod is not None
+    return np.asarray(geod.line_lengths(*to_degrees(points, crs).T.copy()))
 
 
 def centred_on(points: Floats, crs: CRS) -> CRS:

@@ -1,56 +1,116 @@
 """Outputs that appear whole or not at all."""
 
 import os
+import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Collection, Iterable
+from pathlib import Path, PurePosixPath
+from types import TracebackType
+from typing import Self
 
-from tiledroads.errors import InputError, TiledroadsError
-from tiledroads.geo.sources import PathLike, Sources, find_paths
+from tiledroads.errors import InputError
+from tiledroads.geo.paths import PathLike, is_url
+from tiledroads.geo.stores import locate, writing
+
+# Files that belong to an output. One left from an older output would misdescribe the new one.
+_COMPANIONS = {
+    ".shp": (".shx", ".dbf", ".prj", ".cpg", ".qix", ".sbn", ".sbx"),
+    ".tif": (".tif.aux.xml", ".tif.ovr", ".tif.msk"),
+}
 
 
-def check_output(name: PathLike, suffix: str, *, overwrite: bool) -> Path:
+def suffix_of(name: PathLike) -> str:
+    return PurePosixPath(name).suffix.lower()
+
+
+def check_output(name: PathLike, suffixes: Collection[str], *, overwrite: bool) -> None:
     """Refuse, before any work, an output that could not be written at the end."""
-    path = Path(name).expanduser()
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Give the name of a {suffix} file.")
-    if path.suffix.lower() != suffix:
-        raise InputError(f"Cannot write {path}. Give a name that ends in {suffix}.")
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} exists. Give another name, or --overwrite to replace it.")
-    if Path(f"{path}-wal").exists():
+    system, location = locate(name)
+    kinds = " or ".join(suffixes)
+    with writing(name):
+        if system.isdir(location):
+            raise InputError(f"{name} is a folder. Give the name of a {kinds} file.")
+        if suffix_of(name) not in suffixes:
+            raise InputError(f"Cannot write {name}. Give a name that ends in {kinds}.")
+        if not overwrite and (taken := next(filter(system.exists, _family(location)), None)):
+            raise InputError(f"{taken} exists. Give another name, or --overwrite to replace it.")
+        if is_url(name):
+            bucket = location.lstrip("/").partition("/")[0]
+            if str(name).startswith("s3://") and not system.exists(bucket):
+                raise InputError(f"Cannot reach the bucket of {name}. Check its name and the keys.")
+            return
+    if Path(f"{location}-wal").exists():
         # SQLite would replay the old file's journal into the new one.
-        raise InputError(f"{path} is open in another program. Close it, or give another name.")
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
+        raise InputError(f"{name} is open in another program. Close it, or give another name.")
+    folder = next(parent for parent in Path(location).absolute().parents if parent.exists())
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise InputError(f"Cannot write {path}: {folder} is not a writable folder. Choose another.")
-    return path
+        raise InputError(f"Cannot write {name}: {folder} is not a writable folder. Choose another.")
 
 
-def check_outputs(
-    names: Iterable[PathLike | None], suffix: str, *, sources: Sources, overwrite: bool
-) -> None:
-    """Also refuse outputs that would replace a source, or one another."""
-    taken = {Path(path).resolve() for path in find_paths(sources)}
-    for name in filter(None, names):
-        if (path := Path(name).expanduser().resolve()) in taken:
-            raise InputError(f"{name} is a source or another output too. Give it its own name.")
-        check_output(name, suffix, overwrite=overwrite)
-        taken.add(path)
+def check_distinct(outputs: Iterable[object], inputs: Iterable[object]) -> None:
+    """Refuse outputs that would replace an input, or one another."""
+
+    def resolved(name: PathLike) -> str:
+        return str(name if is_url(name) else Path(name).expanduser().resolve())
+
+    taken = {resolved(name) for name in inputs if isinstance(name, str | os.PathLike)}
+    for name in (name for name in outputs if isinstance(name, str | os.PathLike)):
+        if resolved(name) in taken:
+            raise InputError(f"{name} is an input or another output too. Give it its own name.")
+        taken.add(resolved(name))
 
 
-@contextmanager
-def staged(name: PathLike, suffix: str, *, overwrite: bool) -> Iterator[Path]:
-    """A scratch path, which takes the place of `name` if the block succeeds."""
-    path = check_output(name, suffix, overwrite=overwrite)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".tiledroads-", dir=path.parent) as folder:
-            scratch = Path(folder, "output" + suffix)
-            yield scratch
-            scratch.replace(check_output(path, suffix, overwrite=overwrite))
-    except OSError as error:
-        raise TiledroadsError(
-            f"Cannot write {path}: {error.strerror or error}. Check the free space and permissions."
-        ) from error
+class Staging:
+    """Scratch files, which take their places together once all are whole."""
+
+    def __init__(self, *, overwrite: bool) -> None:
+        self._overwrite = overwrite
+        self._staged: list[tuple[PathLike, Path]] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def scratch(self, name: PathLike, suffixes: Collection[str]) -> Path:
+        check_output(name, suffixes, overwrite=self._overwrite)
+        parent = None if is_url(name) else Path(name).expanduser().absolute().parent
+        with writing(name):
+            if parent:
+                parent.mkdir(parents=True, exist_ok=True)
+            folder = tempfile.mkdtemp(prefix=".tiledroads-", dir=parent)
+        self._staged.append((name, path := Path(folder, "output" + suffix_of(name))))
+        return path
+
+    def __exit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        try:
+            if error is None:
+                for name, _ in self._staged:
+                    check_output(name, [suffix_of(name)], overwrite=self._overwrite)
+                for name, scratch in self._staged:
+                    _publish(scratch, name)
+            elif isinstance(error, OSError) and self._staged:
+                with writing(self._staged[-1][0]):
+                    raise error
+        finally:
+            for _, scratch in self._staged:
+                shutil.rmtree(scratch.parent, ignore_errors=True)
+
+
+def _family(location: str) -> list[str]:
+    stem = location[: len(location) - len(suffix_of(location))]
+    return [location, *(stem + suffix for suffix in _COMPANIONS.get(suffix_of(location), ()))]
+
+
+def _publish(scratch: Path, name: PathLike) -> None:
+    system, location = locate(name)
+    pairs = zip(map(Path, _family(str(scratch))), _family(location), strict=True)
+    with writing(name):
+        for part, target in reversed(list(pairs)):
+            if not part.exists():
+                if system.exists(target):
+                    system.rm_file(target)
+            elif is_url(name):
+                system.put_file(str(part), target)
+            else:
+                part.replace(target)

@@ -27,6 +27,11 @@ class Grid:
     resolution: float
     """Ground metres in a pixel."""
 
+    @classmethod
+    def with_corner(cls, crs: CRS, corner: tuple[float, float]) -> "Grid":
+        """Pixels of one metre, from a top left corner in a CRS of metres."""
+        return cls(crs, Affine(1, 0, corner[0], 0, -1, corner[1]), 1.0)
+
     def to_map(self, positions: Floats) -> Floats:
         return _to_map(self.transform, positions)
 
@@ -67,7 +72,7 @@ def pixel_size(source: Source) -> tuple[float, float]:
     return down, right
 
 
-def output_crs(sources: Sequence[Source]) -> CRS | None:
+def common_crs(sources: Sequence[Source]) -> CRS | None:
     first = sources[0].crs
     return first if all(source.crs == first for source in sources) else WGS84
 
@@ -79,7 +84,7 @@ def plan_grid(sources: Sequence[Source], resolution: float) -> Grid:
     points = np.concatenate([reproject(_lattice(source), source.crs, crs) for source in sources])
     if not np.isfinite(points).all():
         raise _too_wide()
-    if crs is not None and not (output_crs(sources) is crs and _true_to_scale(points, crs)):
+    if crs is not None and not (common_crs(sources) is crs and _true_to_scale(points, crs)):
         crs = centred_on(points, crs)
         points = reproject(points, first.crs, crs)
 

@@ -1,72 +1,109 @@
 """The sources as one image on the working grid."""
 
+import math
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from functools import reduce
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 from operator import or_
 from typing import Any, Self
 
 import numpy as np
 import rasterio
+import shapely
 from pyproj import CRS
 
 from tiledroads.errors import InputError
+from tiledroads.geo import areas
 from tiledroads.geo.box import Box
-from tiledroads.geo.crs import near_longitude, reproject
-from tiledroads.geo.grid import Grid, output_crs, pixel_size, plan_grid
-from tiledroads.geo.sources import Source, Sources, describe, find_paths, opened
-from tiledroads.geo.warp import BLOCK, Patch, read_window, warp_block
-from tiledroads.kernels.arrays import Bytes, Floats
+from tiledroads.geo.classes import is_raster
+from tiledroads.geo.crs import near_longitude, parse_crs, reproject
+from tiledroads.geo.grid import Grid, common_crs, plan_grid
+from tiledroads.geo.inputs import Sources, describe_all
+from tiledroads.geo.reader import Patch, Reader
+from tiledroads.geo.sources import Source
+from tiledroads.geo.warp import BLOCK, warp_block
+from tiledroads.kernels.arrays import Bools, Bytes, Floats
 from tiledroads.kernels.radiometry import Stretch
 from tiledroads.options import SceneOptions
 
 MAX_PIXELS = 4 * 10**12
+MAX_FILE_PIXELS = 2 * 10**11
+"""Of a single file that is no VRT: more is a damaged header."""
+_STRIP = 2 * BLOCK
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Mosaic:
     """Where sources overlap, the last one wins. Outside them all is no-data."""
 
     grid: Grid
     sources: tuple[Source, ...]
     footprints: tuple[Box, ...]
+    output_crs: CRS | None
+    aoi: shapely.STRtree | None = None
+    excluded: "shapely.STRtree | Mosaic | None" = None
+    """Polygons, or a raster that is not zero where it excludes."""
 
     @classmethod
     def open(
-        cls, named: Sources, options: SceneOptions, *, coarsest: float, is_mask: bool = False
+        cls,
+        named: Sources,
+        options: SceneOptions,
+        resolution: float,
+        *,
+        coarsest: float,
+        is_mask: bool = False,
     ) -> Self:
-        sources = tuple(describe(path, options, is_mask=is_mask) for path in find_paths(named))
-        first = sources[0]
-        for source in sources:
-            if (size := max(pixel_size(source))) > coarsest * 1.02:
-                raise InputError(
-                    f"{source.path} has pixels of {size:,.1f} m, too coarse for this job. "
-                    f"Give imagery of {coarsest:g} m a pixel or finer."
-                )
-            if source.dtype != first.dtype:
-                raise InputError(
-                    f"{first.path} holds {first.dtype} and {source.path} {source.dtype}. "
-                    "Convert them to one type, or run them separately."
-                )
-        if first.crs is None and len(sources) > 1:
-            raise InputError("Pictures with no georeferencing make no mosaic. Give one at a time.")
-        grid = plan_grid(sources, options.resolution)
-        footprints = tuple(map(grid.footprint, sources))
-        if sum(box.area for box in footprints) > MAX_PIXELS:
+        sources = describe_all(named, options, coarsest=coarsest, is_mask=is_mask)
+        grid, crs = plan_grid(sources, resolution), common_crs(sources)
+        if options.crs and crs is None:
+            raise InputError("A picture with no georeferencing has no place in a CRS. Drop --crs.")
+        output_crs = parse_crs(options.crs, "--crs") if options.crs else crs
+        mosaic = cls(grid, sources, tuple(map(grid.footprint, sources)), output_crs)
+        if options.aoi is not None:
+            mosaic = mosaic.restricted(areas.read_area(options.aoi, grid, crs))
+        mosaic._check_size()
+        if is_raster(options.exclude):
+            return replace(mosaic, excluded=mosaic.overlay(options.exclude, options))
+        if options.exclude is not None:
+            return replace(mosaic, excluded=areas.read_area(options.exclude, grid, crs))
+        return mosaic
+
+    def overlay(self, named: Sources, options: SceneOptions) -> "Mosaic":
+        """The first band of other rasters, on this grid."""
+        same = {key: getattr(options, key) for key in ("pixel_size", "sign", "requester_pays")}
+        plain = SceneOptions(bands=(1,), **same)
+        masks = describe_all(named, plain, coarsest=math.inf, is_mask=True)
+        return Mosaic(self.grid, masks, tuple(map(self.grid.footprint, masks)), self.output_crs)
+
+    def restricted(self, aoi: shapely.STRtree) -> Self:
+        kept = np.unique(self._index.query(aoi.geometries, "intersects")[1])
+        if not len(kept):
             raise InputError(
-                f"The sources cover more than {MAX_PIXELS:,} working pixels. "
-                "Check their headers, or run each area by itself."
+                "--aoi misses the imagery. Give polygons, or west,south,east,north in degrees "
+                "or in the imagery's CRS."
             )
-        return cls(grid, sources, footprints)
+        sources, footprints = zip(
+            *((self.sources[i], self.footprints[i]) for i in kept), strict=True
+        )
+        return replace(self, sources=sources, footprints=footprints, aoi=aoi)
 
-    @property
+    @cached_property
     def extent(self) -> Box:
-        return reduce(or_, self.footprints)
+        return self._wanted(reduce(or_, self.footprints))
 
     @property
-    def output_crs(self) -> CRS | None:
-        return output_crs(self.sources)
+    def pixels(self) -> int:
+        """Overlapping sources count twice, but never for more than the extent."""
+        return min(sum((box & self.extent).area for box in self.footprints), self.extent.area)
+
+    @property
+    def source_crs(self) -> CRS | None:
+        return common_crs(self.sources)
+
+    def from_output(self, points: Floats) -> Floats:
+        return self.grid.to_pixels(reproject(points, self.output_crs, self.grid.crs))
 
     def to_output(self, positions: Floats) -> Floats:
         """Grid positions as points of the output. A line across 180 degrees does not jump."""
@@ -75,17 +112,30 @@ class Mosaic:
         west = reproject(corner, self.grid.crs, crs)[0, 0]
         return near_longitude(reproject(self.grid.to_map(positions), self.grid.crs, crs), crs, west)
 
+    def touching(self, box: Box) -> list[int]:
+        """The sources that reach into a box, in their order."""
+        near = self._index.query(shapely.box(*box))
+        return [i for i in sorted(near.tolist()) if (self.footprints[i] & box).area]
+
+    def shrunk(self, box: Box) -> Box:
+        """The least box round what there is to read in this one."""
+        parts = [box & self.footprints[index] for index in self.touching(box)]
+        return self._wanted(reduce(or_, parts)) if parts else Box(0, 0, 0, 0)
+
+    def reaches(self, box: Box) -> bool:
+        return bool(self.shrunk(box).area)
+
     def cover(self, side: int, anchor: int) -> list[Box]:
         """The squares of `side` that a source reaches, from a corner on multiples of `anchor`."""
         extent = self.extent.snapped(anchor)
         squares: set[Box] = set()
-        for footprint in self.footprints:
+        for footprint in (box & extent for box in self.footprints):
             rows, columns = footprint.within(extent)
             top = footprint.top - rows.start % side
             left = footprint.left - columns.start % side
             for part in Box(top, left, footprint.bottom, footprint.right).split(side):
                 squares.add(Box(*part.corner, part.top + side, part.left + side) & extent)
-        return sorted(squares)
+        return sorted(square for square in squares if self.reaches(square))
 
     def read(self, box: Box, stretch: Stretch) -> Bytes:
         """Red, green, blue and validity (0 or 1) planes. Grey fills all three colours."""
@@ -98,27 +148,66 @@ class Mosaic:
 
     def patches(self, box: Box) -> Iterator[tuple[Box, Patch]]:
         """Each source's share of a box, in pieces, with the values that the files hold."""
-        for source, footprint in zip(self.sources, self.footprints, strict=True):
-            if not (wanted := box & footprint).area:
-                continue
-            with opened(source.path) as dataset:
-                if self.grid.shares_pixels_with(source):
-                    yield from _copied(dataset, source, footprint, wanted)
-                    continue
-                for block in wanted.snapped(BLOCK).split(BLOCK):
-                    if patch := warp_block(dataset, source, self.grid, block):
-                        rows, columns = (block & wanted).within(block)
-                        yield block & wanted, (patch[0][:, rows, columns], patch[1][rows, columns])
+        for index in self.touching(box):
+            with Reader(self.sources[index]) as reader:
+                for part, (values, valid) in self._pieces(reader, self.footprints[index], box):
+                    if valid.any():
+                        yield part, (values, self._allowed(part, valid))
 
+    def _pieces(self, reader: Reader, footprint: Box, box: Box) -> Iterator[tuple[Box, Patch]]:
+        box &= footprint
+        if self.grid.shares_pixels_with(reader.source):
+            for top in range(box.top - (box.top - footprint.top) % _STRIP, box.bottom, _STRIP):
+                if (strip := self._wanted(box & Box(top, box.left, top + _STRIP, box.right))).area:
+                    rows, columns = strip.within(footprint)
+                    window = Box(rows.start, columns.start, rows.stop, columns.stop)
+                    yield strip, reader.read(window, window.shape)
+            return
+        for block in box.snapped(BLOCK).split(BLOCK):
+            if self._wanted(block & box).area and (patch := warp_block(reader, self.grid, block)):
+                rows, columns = (block & box).within(block)
+                yield block & box, (patch[0][:, rows, columns], patch[1][rows, columns])
 
-def _copied(
-    dataset: Any, source: Source, footprint: Box, wanted: Box
-) -> Iterator[tuple[Box, Patch]]:
-    for top in range(wanted.top, wanted.bottom, BLOCK):
-        strip = wanted & Box(top, wanted.left, top + BLOCK, wanted.right)
-        rows, columns = strip.within(footprint)
-        window = Box(rows.start, columns.start, rows.stop, columns.stop)
-        yield strip, read_window(dataset, source, window, window.shape)
+    def _wanted(self, box: Box) -> Box:
+        """A box shrunk to the area of interest."""
+        if self.aoi is None or not box.area:
+            return box
+        if not (parts := areas.near(self.aoi, box)):
+            return Box(0, 0, 0, 0)
+        bounds = shapely.total_bounds(parts)
+        return box & Box(*map(int, [*np.floor(bounds[:2]), *np.ceil(bounds[2:])]))
+
+    def _allowed(self, box: Box, valid: Bools) -> Bools:
+        if self.aoi is None and self.excluded is None:
+            return valid
+        valid = valid.copy()
+        if isinstance(self.excluded, Mosaic):
+            for part, (values, covered) in self.excluded.patches(box):
+                valid[part.within(box)] &= ~(covered & (values[0] != 0))
+        for block in box.snapped(BLOCK).split(BLOCK):  # Fixed, so that all tiles draw alike.
+            target, share = valid[(block & box).within(box)], (block & box).within(block)
+            if self.aoi is not None:
+                target &= areas.inside(self.aoi, block)[share]
+            if isinstance(self.excluded, shapely.STRtree):
+                target &= ~areas.inside(self.excluded, block)[share]
+        return valid
+
+    @cached_property
+    def _index(self) -> Any:
+        return shapely.STRtree(shapely.box(*np.transpose(self.footprints)))
+
+    def _check_size(self) -> None:
+        for source, box in zip(self.sources, self.footprints, strict=True):
+            if (count := (box & self.extent).area) > MAX_FILE_PIXELS and not source.sidecars:
+                raise InputError(
+                    f"{source.path} claims to cover {count:,} working pixels, and the limit for a "
+                    f"file is {MAX_FILE_PIXELS:,}. Check its header, or give --aoi."
+                )
+        if self.pixels > MAX_PIXELS:
+            raise InputError(
+                f"The sources cover more than {MAX_PIXELS:,} working pixels. "
+                "Check their headers, or run each area by itself."
+            )
 
 
 def bounded_cache() -> AbstractContextManager[object]:

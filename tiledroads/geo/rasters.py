@@ -1,26 +1,56 @@
 """Writing rasters."""
 
+import json
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import rasterio
+import rasterio.shutil
+from numpy.typing import NDArray
 from rasterio import Affine
+from rasterio.windows import Window
 
-from tiledroads.kernels.arrays import Bytes
+from tiledroads.geo.access import GDAL_ERRORS
+from tiledroads.geo.box import Box
+from tiledroads.geo.grid import Grid
+from tiledroads.geo.mosaic import bounded_cache
+
+SUFFIXES = (".tif", ".tiff")
 
 
-def write_geotiff(path: Path, image: Bytes, crs: str, corner: tuple[float, float]) -> None:
-    """Write a (band, row, column) image with pixels one map unit wide, its top left at `corner`."""
-    count, height, width = image.shape
-    with rasterio.open(
-        path,
-        "w",
-        driver="COG",
-        count=count,
-        height=height,
-        width=width,
-        dtype=image.dtype,
-        crs=crs,
-        transform=Affine(1, 0, corner[0], 0, -1, corner[1]),
-        compress="deflate",
-    ) as dataset:
-        dataset.write(image)
+def write_cog(
+    path: Path,
+    grid: Grid,
+    extent: Box,
+    pieces: Iterable[tuple[Box, NDArray[Any]]],
+    dtype: str,
+    nodata: float | None = None,
+    *,
+    count: int = 1,
+    about: dict[str, Any] | None = None,
+) -> None:
+    """A cloud-optimized GeoTIFF of `extent`, from (band, row, column) pieces in any order.
+
+    They go to a plain tiled file first: overviews can only be made of pixels that are all there.
+    """
+    plain = path.with_name("plain.tif")
+    profile = {"count": count, "dtype": dtype, "nodata": nodata, "crs": grid.crs}
+    profile["transform"] = grid.transform * Affine.translation(extent.left, extent.top)
+    storage = {"tiled": True, "sparse_ok": True, "compress": "zstd", "zstd_level": 1}
+    try:
+        with bounded_cache():
+            with rasterio.open(
+                plain, "w", "GTiff", *extent.shape[::-1], **profile, **storage, bigtiff="yes"
+            ) as dataset:
+                dataset.update_tags(**{"tiledroads": json.dumps(about)} if about else {})
+                for box, values in pieces:
+                    if (part := box & extent).area:
+                        window = Window.from_slices(*part.within(extent))
+                        dataset.write(np.asarray(values[:, *part.within(box)]), window=window)
+            packing = {"compress": "deflate", "level": 3, "bigtiff": "if_safer"}
+            rasterio.shutil.copy(plain, path, driver="COG", resampling="average", **packing)
+    except GDAL_ERRORS as error:
+        raise OSError(str(error.__cause__ or error)) from error
+    plain.unlink()

@@ -1,40 +1,29 @@
-"""From what the user names to checked descriptions of rasters. Only headers are read."""
+"""Checked descriptions of rasters, from their headers."""
 
-import glob
-import os
-import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, cast
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pyproj
-import rasterio
 from rasterio import Affine
 from rasterio.enums import ColorInterp, MaskFlags
-from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from tiledroads.errors import InputError
+from tiledroads.geo.access import Access
+from tiledroads.geo.crs import parse_crs
 from tiledroads.kernels.arrays import Bytes
 from tiledroads.options import SceneOptions
 
-PathLike = str | os.PathLike[str]
-Sources = PathLike | Iterable[PathLike]
+MAX_BLOCK_BYTES = 2**31
 
-_RASTER_SUFFIXES = {".tif", ".tiff", ".jp2", ".img", ".png", ".jpg", ".jpeg"}
 _RGB = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
-
-# Set once, since `catch_warnings` is not thread-safe. `describe` refuses such files itself.
-warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
     """What is needed to place and read one raster. It holds no open file."""
 
-    path: str
+    path: str = field(repr=False)  # It may be signed.
     shape: tuple[int, int]
     transform: Affine
     crs: pyproj.CRS | None
@@ -43,88 +32,100 @@ class Source:
     nodata: float | None
     alpha: int | None
     has_mask_band: bool
+    overviews: tuple[int, ...]
     palette: Bytes | None
     """(band, index) colours of a paletted image."""
+    sidecars: tuple[str, ...] = field(repr=False)
+    access: Access
+    other_bands: tuple["Source", ...] = ()
+    """Where each band is a file of its own."""
+    date: str | None = None
+    array: Any = field(default=None, repr=False)
+    """Stands in for the file, where the imagery is in memory."""
 
 
-def find_paths(sources: Sources) -> list[str]:
-    """Files and URLs in the order given, with folders and globs expanded in name order."""
-    several = isinstance(sources, Iterable) and not isinstance(sources, str)
-    named: list[Any] = list(cast(Iterable[PathLike], sources)) if several else [sources]
-    if not all(isinstance(item, str | os.PathLike) for item in named):
-        raise InputError(f"A source cannot be a {type(sources).__name__}. Give paths of rasters.")
-    paths = [path for item in named for path in _expand(os.fspath(item))]
-    if not paths:
-        raise InputError("No source was given. Name a raster, a folder or a glob.")
-    return paths
+def describe_files(paths: tuple[str, ...], options: SceneOptions, *, is_mask: bool) -> Source:
+    """One file, or one for each of red, green and blue."""
+    access = Access(options.sign, options.requester_pays)
 
+    def header(path: str) -> Source:
+        def attempt(fresh: bool) -> Source:
+            with access.open(path, fresh=fresh) as dataset:
+                return describe(path, dataset, options, access, is_mask=is_mask)
 
-def _expand(name: str) -> list[str]:
-    if "://" in name or name.startswith("/vsi"):
-        return [name]
-    path = Path(name).expanduser()
-    if path.is_file():
-        return [str(path)]
-    is_folder = bool(name) and path.is_dir()
-    matches = path.iterdir() if is_folder else map(Path, glob.glob(str(path)))  # noqa: PTH207
-    found = [m for m in matches if m.suffix.lower() in _RASTER_SUFFIXES and m.name[0] != "."]
-    if not found:
-        problem = "holds no rasters" if is_folder else "does not exist"
-        raise InputError(f"{name} {problem}. Check the path.")
-    return sorted(map(str, found))
+        return access.persist(path, "the header", attempt)
 
-
-@contextmanager
-def opened(path: str) -> Iterator[Any]:
-    """A dataset whose failures, at opening or reading, name the file."""
-    try:
-        dataset = rasterio.open(path)
-    except RasterioError as error:
-        raise InputError(
-            f"Cannot open {path} as a raster: {str(error).rstrip('.')}. "
-            "Check that it is a complete image, such as a GeoTIFF."
-        ) from error
-    with dataset:
-        try:
-            yield dataset
-        except RasterioError as error:
+    first, *others = map(header, paths)
+    for other in others:
+        alike = [(s.shape, s.transform, s.crs, s.dtype, len(s.bands)) for s in (first, other)]
+        if alike[0] != alike[1] or len(other.bands) > 1:
             raise InputError(
-                f"Cannot read the pixels of {path}: it is truncated or damaged. Copy or download "
-                f"it again. GDAL says: {error.__cause__ or error}"
-            ) from error
+                f"{first.path} and {other.path} are not single bands on one grid. "
+                "Give --asset one asset, or three that are."
+            )
+    return replace(first, other_bands=tuple(others))
 
 
-def describe(path: str, options: SceneOptions, *, is_mask: bool = False) -> Source:
-    with opened(path) as dataset:
-        if not dataset.count:
-            raise InputError(f"{path} has no bands. Convert the layer you want to a GeoTIFF.")
-        if "complex" in dataset.dtypes[0]:
-            raise InputError(f"{path} holds complex numbers. Give optical imagery.")
-        tags = dataset.colorinterp
-        bands = _choose_bands(path, tags, options.bands)
-        alpha = tags.index(ColorInterp.alpha) + 1 if ColorInterp.alpha in tags else None
-        nodata = dataset.nodata if options.nodata is None else options.nodata
-        if is_mask and options.nodata is None and nodata == 0:
-            nodata = None  # Masks declare it to draw their background transparent.
-        palette = None
-        if tags[bands[0] - 1] == ColorInterp.palette and not is_mask:
-            colours = dataset.colormap(bands[0])
-            palette = np.array([colours[i][:3] for i in range(len(colours))], np.uint8).T
-        return Source(
-            path,
-            dataset.shape,
-            *_georeferencing(path, dataset, options),
-            dtype="uint8" if palette is not None else dataset.dtypes[bands[0] - 1],
-            bands=bands,
-            nodata=nodata,
-            alpha=None if alpha in bands else alpha,
-            has_mask_band=dataset.mask_flag_enums[0] == [MaskFlags.per_dataset],
-            palette=palette,
+def describe(
+    path: str, dataset: Any, options: SceneOptions, access: Access, *, is_mask: bool
+) -> Source:
+    if not dataset.count:
+        raise InputError(f"{path} has no bands. Convert the layer you want to a GeoTIFF.")
+    if "complex" in dataset.dtypes[0]:
+        raise InputError(f"{path} holds complex numbers. Give optical imagery.")
+    if dataset.driver == "GTI":  # It fills in zeros for a file that it cannot read.
+        raise InputError(f"{path} is a tile index. Give its files, as a folder or an @list.")
+    block = np.prod(dataset.block_shapes[0], dtype=float) * np.dtype(dataset.dtypes[0]).itemsize
+    if block * dataset.count > MAX_BLOCK_BYTES:
+        raise InputError(
+            f"{path} is stored in blocks of over {MAX_BLOCK_BYTES >> 30} GB. Check its header, or "
+            "tile it: gdal_translate -of COG."
         )
+    georeferencing = _georeferencing(path, dataset, options)
+    tags = dataset.colorinterp
+    bands = _choose_bands(path, tags, dataset.descriptions, options.bands)
+    nodata = dataset.nodata if options.nodata is None else options.nodata
+    if is_mask and options.nodata is None and nodata == 0:
+        nodata = None  # Masks declare it to draw their background transparent.
+    palette = None
+    if tags[bands[0] - 1] == ColorInterp.palette and not is_mask:
+        colours = dataset.colormap(bands[0])
+        palette = np.array([colours[i][:3] for i in range(len(colours))], np.uint8).T
+    return Source(
+        path,
+        dataset.shape,
+        *georeferencing,
+        dtype="uint8" if palette is not None else dataset.dtypes[bands[0] - 1],
+        bands=bands,
+        nodata=nodata,
+        alpha=_alpha_band(dataset, bands),
+        has_mask_band=has_mask_band(dataset),
+        overviews=tuple(dataset.overviews(1)),
+        palette=palette,
+        sidecars=tuple(dataset.files[1:]),
+        access=access,
+    )
+
+
+def has_mask_band(dataset: Any) -> bool:
+    return bool(dataset.mask_flag_enums[0] == [MaskFlags.per_dataset])
+
+
+def _alpha_band(dataset: Any, bands: tuple[int, ...]) -> int | None:
+    """Near-infrared is often tagged alpha. A real one is nearly all clear or opaque."""
+    tags = dataset.colorinterp
+    if ColorInterp.alpha not in tags or (band := tags.index(ColorInterp.alpha) + 1) in bands:
+        return None
+    sample = dataset.read(band, out_shape=(5, 5)).astype(float)
+    between = (sample > 0.05 * sample.max()) & (sample < 0.95 * sample.max())
+    return None if between.sum() > 0.3 * np.count_nonzero(sample) else int(band)
 
 
 def _choose_bands(
-    path: str, tags: tuple[ColorInterp, ...], asked: tuple[int, ...] | None
+    path: str,
+    tags: tuple[ColorInterp, ...],
+    descriptions: tuple[str | None, ...],
+    asked: tuple[int, ...] | None,
 ) -> tuple[int, ...]:
     if asked:
         if max(asked) > len(tags):
@@ -132,8 +133,10 @@ def _choose_bands(
                 f"{path} has no band {max(asked)}. Give --bands from 1 to {len(tags)}."
             )
         return asked
-    if all(colour in tags for colour in _RGB):
-        return tuple(tags.index(colour) + 1 for colour in _RGB)
+    # Names come first: writers tag the first three of any bands red, green and blue.
+    for names in ([str(text).lower() for text in descriptions], [tag.name for tag in tags]):
+        if all(colour.name in names for colour in _RGB):
+            return tuple(names.index(colour.name) + 1 for colour in _RGB)
     if len(tags) > 4:
         raise InputError(
             f"{path} has {len(tags)} bands, and does not say which are red, green and blue. "
@@ -155,13 +158,8 @@ def _georeferencing(
             "Orthorectify it first, for example with gdalwarp."
         )
     placed = not dataset.transform.is_identity and not dataset.transform.is_degenerate
-    try:
-        declared = options.source_crs or dataset.crs
-        crs = pyproj.CRS(declared).to_2d() if declared else None
-    except pyproj.exceptions.CRSError as error:
-        raise InputError(
-            f"{declared} is not a CRS. Give --source-crs as EPSG:32633, say."
-        ) from error
+    declared = options.source_crs or (dataset.crs and dataset.crs.to_wkt())
+    crs = parse_crs(declared, "--source-crs") if declared else None
     if crs is not None and placed and (crs.is_projected or crs.is_geographic):
         if options.pixel_size:
             raise InputError(f"{path} is georeferenced and has its own scale. Drop --pixel-size.")

@@ -1,48 +1,119 @@
-"""Reading and writing vector files."""
+"""Writing vector layers, a batch at a time."""
 
+import json
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
+from typing import Any, Self
 
 import geopandas as gpd
+import numpy as np
+import pyarrow as pa
 import pyogrio
+import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
+from pyproj import CRS
 
 from tiledroads.errors import InputError
-from tiledroads.geo.sources import PathLike
+
+SUFFIXES = (".gpkg", ".parquet", ".geojson", ".fgb", ".shp")
+
+_BOUNDS = ("xmin", "ymin", "xmax", "ymax")
+_DRIVERS: dict[str, dict[str, Any]] = {
+    # Later versions make older QGIS warn.
+    ".gpkg": {"driver": "GPKG", "dataset_options": {"VERSION": "1.2"}},
+    ".geojson": {"driver": "GeoJSON", "RFC7946": "YES", "COORDINATE_PRECISION": "8"},
+    ".fgb": {"driver": "FlatGeobuf"},
+    ".shp": {"driver": "ESRI Shapefile", "2GB_LIMIT": "YES"},
+}
 
 
-def write_geopackage(path: Path, layers: Mapping[str, tuple[gpd.GeoDataFrame, str]]) -> None:
-    """Write each layer with its geometry type, which an empty one could not tell."""
+@dataclass(frozen=True)
+class VectorLayer:
+    kind: str
+    """The type of geometry, which an empty layer could not tell."""
+    crs: CRS | None
+    batches: Callable[[], Iterator[pa.Table]]
+    """At least one table, each with its geometry as WKB."""
+
+    @classmethod
+    def of(cls, kind: str, crs: CRS | None, geometry: Any, **columns: Any) -> Self:
+        return cls(kind, crs, lambda: iter([table_of(geometry, **columns)]))
+
+    def to_frame(self) -> gpd.GeoDataFrame:
+        frame = pa.concat_tables(self.batches()).to_pandas()
+        return gpd.GeoDataFrame(frame, geometry=shapely.from_wkb(frame["geometry"]), crs=self.crs)
+
+
+def table_of(geometry: Any, **columns: Any) -> pa.Table:
+    wkb = shapely.to_wkb(np.asarray(geometry, object))
+    return pa.table({**columns, "geometry": pa.array(wkb, pa.binary())})
+
+
+def write_layers(path: Path, layers: Mapping[str, VectorLayer], about: dict[str, Any]) -> None:
+    """All layers to a GeoPackage, and the first to any other format. `about` is kept with it."""
+    if path.suffix != ".gpkg":
+        layers = dict([next(iter(layers.items()))])
+    for name, layer in layers.items():
+        if path.suffix == ".parquet":
+            _write_parquet(path, layer, about)
+        else:
+            _write_with_gdal(path, name, layer, about)
+
+
+def check_crs(suffix: str, crs: CRS | None) -> None:
+    if suffix == ".geojson" and crs is None:
+        raise InputError("GeoJSON is in degrees, and the imagery has no CRS. Write a .gpkg file.")
+
+
+def _write_with_gdal(path: Path, name: str, layer: VectorLayer, about: dict[str, Any]) -> None:
+    check_crs(path.suffix, layer.crs)
+    options, record = dict(_DRIVERS[path.suffix]), json.dumps(about)
+    if path.suffix == ".gpkg":
+        options["dataset_metadata"] = {"tiledroads": record}
+    elif path.suffix == ".geojson":
+        options["FOREIGN_MEMBERS_COLLECTION"] = f'{{"tiledroads": {record}}}'
+    elif path.suffix == ".fgb":
+        options["DESCRIPTION"] = record
+    tables = layer.batches()
+    first = next(tables)
+    batches = (batch for table in chain([first], tables) for batch in table.to_batches(65_536))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "'crs' was not provided")
-        for name, (frame, kind) in layers.items():
-            try:
-                pyogrio.write_dataframe(
-                    frame,
-                    path,
-                    layer=name,
-                    driver="GPKG",
-                    geometry_type=kind,
-                    dataset_options={"VERSION": "1.2"},  # Later versions make older QGIS warn.
-                )
-            except (DataLayerError, DataSourceError) as error:
-                raise OSError(str(error)) from error
+        try:
+            pyogrio.write_arrow(
+                pa.RecordBatchReader.from_batches(first.schema, batches),
+                path,
+                layer=name,
+                geometry_name="geometry",
+                geometry_type=layer.kind,
+                crs=layer.crs and layer.crs.to_wkt(),
+                **options,
+            )
+        except (DataLayerError, DataSourceError, RuntimeError) as error:
+            raise OSError(str(error)) from error
 
 
-def read_lines(name: PathLike) -> gpd.GeoSeries:
-    """The geometries of the first layer that holds lines."""
-    path = Path(name).expanduser()
-    if not path.exists():
-        raise InputError(f"{name} does not exist. Check the path.")
-    try:
-        for layer, kind in pyogrio.list_layers(path):
-            if "Line" in str(kind) or "Unknown" in str(kind):
-                geometry = pyogrio.read_dataframe(path, layer=layer, columns=[]).geometry
-                if geometry.empty or geometry.geom_type.str.contains("Line").any():
-                    return geometry
-    except (DataLayerError, DataSourceError) as error:
-        raise InputError(
-            f"Cannot read {name} as a vector file. Give a GeoPackage, GeoJSON or Shapefile."
-        ) from error
-    raise InputError(f"{name} holds no lines. Give a layer of road centrelines.")
+def _write_parquet(path: Path, layer: VectorLayer, about: dict[str, Any]) -> None:
+    """GeoParquet 1.1. GeoPandas would need the whole layer in memory."""
+    from pyarrow import parquet
+
+    def with_bounds(table: pa.Table) -> pa.Table:
+        bounds = shapely.bounds(shapely.from_wkb(table["geometry"])).reshape(-1, 4).T
+        return table.append_column("bbox", pa.StructArray.from_arrays(list(bounds), _BOUNDS))
+
+    column = {
+        "encoding": "WKB",
+        "geometry_types": [layer.kind],
+        "crs": layer.crs and layer.crs.to_json_dict(),
+        "covering": {"bbox": {key: ["bbox", key] for key in _BOUNDS}},
+    }
+    geo = {"version": "1.1.0", "primary_column": "geometry", "columns": {"geometry": column}}
+    tables = map(with_bounds, layer.batches())
+    first = next(tables)
+    schema = first.schema.with_metadata({"geo": json.dumps(geo), "tiledroads": json.dumps(about)})
+    with parquet.ParquetWriter(path, schema, compression="zstd") as writer:
+        for table in chain([first], tables):
+            writer.write_table(table, row_group_size=100_000)

@@ -5,50 +5,19 @@ from typing import Any
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from rasterio.enums import Resampling
 
 from tiledroads.geo.box import Box
 from tiledroads.geo.grid import Grid
-from tiledroads.geo.sources import Source
-from tiledroads.kernels.arrays import Bools
+from tiledroads.geo.reader import Patch, Reader
 
 BLOCK = 512
 """Sources are warped in fixed blocks, so a pixel's value does not depend on who asks for it.
 Within one, a change of projection is affine to a few centimetres."""
 
-Patch = tuple[NDArray[Any], Bools]
-"""(band, row, column) values, and which pixels hold imagery."""
 
-
-def read_window(dataset: Any, source: Source, window: Box, shape: tuple[int, int]) -> Patch:
-    """Source pixels, averaged down to `shape` (from an overview, where there is one)."""
-    ranges = (window.top, window.bottom), (window.left, window.right)
-    where = {"window": ranges, "out_shape": shape}
-    averaged = shape != window.shape and source.palette is None
-    values = dataset.read(
-        source.bands,
-        resampling=Resampling.average if averaged else Resampling.nearest,
-        out_dtype=None if source.dtype == "uint8" else np.float32,
-        **where,
-    )
-    valid = np.ones(shape, bool)
-    if source.nodata is not None:
-        valid &= (values != source.nodata).any(axis=0)
-    if source.alpha:
-        # Not GDAL's mask of it: near-infrared is often tagged alpha, and is dark but not zero.
-        valid &= dataset.read(source.alpha, **where) > 0
-    if source.has_mask_band:
-        valid &= dataset.read_masks(1, **where) > 0
-    if values.dtype.kind == "f":
-        valid &= np.isfinite(values).all(axis=0)
-        np.copyto(values, 0, where=~valid)
-    if source.palette is not None:
-        values = source.palette.take(values[0], axis=1, mode="clip")
-    return values, valid
-
-
-def warp_block(dataset: Any, source: Source, grid: Grid, block: Box) -> Patch | None:
+def warp_block(reader: Reader, grid: Grid, block: Box) -> Patch | None:
     """A block of the grid as floats, resampled bilinearly. None if the source misses it."""
+    source = reader.source
     local = np.array([(0, 0), (0, 1), (1, 0), (1, 1)], float) * block.shape
     corners = grid.in_source(local + block.corner, source)
     window = Box(*map(int, [*corners.min(axis=0), *corners.max(axis=0)]))
@@ -59,7 +28,9 @@ def warp_block(dataset: Any, source: Source, grid: Grid, block: Box) -> Patch | 
     if not window.area:
         return None
     shape = -(-window.shape[0] // factor), -(-window.shape[1] // factor)
-    values, valid = read_window(dataset, source, window, shape)
+    values, valid = reader.read(window, shape)
+    if not valid.any():
+        return None
 
     # OpenCV counts (column, row), with pixel centres on integers.
     shrink = np.divide(shape, window.shape)

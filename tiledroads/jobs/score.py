@@ -1,25 +1,31 @@
-"""Scoring a network against the truth."""
-
-from typing import TypeAlias
+"""Scoring a result against the truth."""
 
 import geopandas as gpd
 
+from tiledroads.assess.classes import ClassScore, count_pairs, score_classes
 from tiledroads.assess.networks import NetworkScore, score_networks
-from tiledroads.geo.sources import PathLike
-from tiledroads.geo.vectors import read_lines
+from tiledroads.errors import InputError
+from tiledroads.geo.classes import is_raster, paired_blocks
+from tiledroads.geo.shapes import Vector, read_shapes
 from tiledroads.jobs.roads.network import RoadNetwork
 
-Lines: TypeAlias = RoadNetwork | gpd.GeoDataFrame | gpd.GeoSeries | PathLike
+
+def score(
+    proposal: RoadNetwork | Vector, truth: RoadNetwork | Vector, *, buffer_m: float = 5.0
+) -> NetworkScore | ClassScore:
+    """Compare two road networks, or two class rasters or road masks, in any two CRSs.
+
+    A network is a result of `extract`, a GeoDataFrame or a vector file.
+    """
+    if is_raster(proposal) and is_raster(truth):
+        return score_classes(count_pairs(paired_blocks(proposal, truth)))
+    if is_raster(proposal) or is_raster(truth):
+        raise InputError(
+            "A raster cannot be scored against lines. Give two of a kind: "
+            "`extract --evidence mask` turns a road mask into lines."
+        )
+    return score_networks(lines_of(proposal), lines_of(truth), buffer_m=buffer_m)
 
 
-def score(proposal: Lines, truth: Lines) -> NetworkScore:
-    """Compare two road networks, each a result of `extract`, a GeoDataFrame or a vector file."""
-    return score_networks(_geometry(proposal), _geometry(truth))
-
-
-def _geometry(lines: Lines) -> gpd.GeoSeries:
-    if isinstance(lines, RoadNetwork):
-        return lines.edges.geometry
-    return (
-        lines.geometry if isinstance(lines, gpd.GeoDataFrame | gpd.GeoSeries) else read_lines(lines)
-    )
+def lines_of(network: RoadNetwork | Vector) -> gpd.GeoSeries:
+    return read_shapes(network.edges if isinstance(network, RoadNetwork) else network, "lines")

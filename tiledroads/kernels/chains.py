@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiledroads.kernels.arrays import Floats, Ints, sum_by
+from tiledroads.kernels.arrays import Bools, Floats, Ints, sum_by
 from tiledroads.kernels.graphs import components
 
 
@@ -40,12 +40,12 @@ class Chains:
         )
 
 
-def trace(edges: Ints, count: int) -> Chains:
-    """Split a graph into chains. A ring with no junction starts and ends at its lowest node."""
+def trace(edges: Ints, count: int, stops: Bools | None = None) -> Chains:
+    """Split a graph into chains, also at `stops`. A ring with no end starts at its lowest node."""
     tail, head = edges.ravel(), edges[:, ::-1].ravel()  # Step s and step s ^ 1 are opposites.
     steps = np.arange(len(tail))
     degree = np.bincount(tail, minlength=count)
-    passes = degree == 2
+    passes = degree == 2 if stops is None else (degree == 2) & ~stops
     component = components(edges, count)
     lowest = np.unique(component, return_index=True)[1]
     passes[lowest[np.bincount(component, ~passes) == 0]] = False

@@ -7,11 +7,16 @@ from tiledroads.kernels.arrays import Bools, Bytes
 
 _SIDE = 33
 _FRINGE = 3  # Compression smears the collar's edge.
-REACH = _SIDE + _FRINGE
+REACH = _SIDE + _FRINGE + 2
 
 
 def without_collar(image: Bytes, valid: Bools) -> Bools:
-    """`valid`, less the areas of pure black or white that are wider than any road."""
+    """`valid`, less the areas of pure black or white that are wider than any road.
+
+    A speck of no-data, such as a dead pixel, is not allowed to break a road.
+    """
+    if not valid.all():
+        valid = valid | (cv2.boxFilter(valid.view(np.uint8), -1, (5, 5), normalize=False) > 20)
     probes = _is_flat(image[:, ::8, ::8]) & valid[::8, ::8]
     if not probes.any():
         return valid

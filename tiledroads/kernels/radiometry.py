@@ -2,10 +2,13 @@
 
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from tiledroads.kernels.arrays import Bytes
+from tiledroads.kernels.arrays import Bytes, Floats
+
+_STEP, _CELL = 4, 8
 
 
 class Stretch(NamedTuple):
@@ -23,15 +26,41 @@ class Stretch(NamedTuple):
         return np.asarray(np.rint(scaled, out=scaled), np.uint8)
 
 
-def image_stretch(sample: NDArray[Any]) -> Stretch:
-    """A stretch for 16-bit or float imagery that a few saturated pixels do not upset."""
-    low, high = np.percentile(sample, [0.1, 99.5]).tolist()
-    return Stretch(low, low + 1.15 * (high - low) if high > low else low + 1)
+def cells_of(image: Floats) -> tuple[Floats, Floats]:
+    """Some (band, cell, pixel) values of the cells that are not all NaN, and their texture.
+
+    Texture is the typical change over a few metres, as a share of the brightness.
+    """
+
+    def by_cell(planes: NDArray[Any]) -> Floats:
+        cells = planes.reshape(len(planes), -1, _CELL, planes.shape[2] // _CELL, _CELL)
+        return cells.swapaxes(2, 3).reshape(len(planes), -1, _CELL**2)
+
+    # Each row is offset from the last, so that no straight thin line slips between the samples.
+    offsets = [image[:, at * (_STEP + 1) :: _STEP**2, at::_STEP] for at in range(_STEP)]
+    values = by_cell(np.stack(offsets, axis=2).reshape(len(image), -1, image.shape[2] // _STEP))
+    grey = cv2.resize(image[1], None, fx=1 / _STEP, fy=1 / _STEP, interpolation=cv2.INTER_AREA)
+    with np.errstate(all="ignore"):
+        change = np.abs(grey - np.roll(grey, (1, 1), (0, 1))) / np.abs(grey)
+    texture = np.median(by_cell(np.nan_to_num(change, posinf=0)[None])[0], axis=1)
+    seen = ~np.isnan(values[0]).all(axis=1)
+    return values[:, seen], texture[seen]
 
 
-def mask_stretch(sample: NDArray[Any]) -> Stretch:
+def image_stretch(values: Floats, texture: Floats) -> Stretch:
+    """A stretch for 16-bit or float cells that sea, cloud and saturated pixels do not upset."""
+    sample = values[:, texture >= 0.3 * min(float(np.percentile(texture, 98)), 0.15)]
+    low, middle, bright, high = np.nanpercentile(sample, [0.1, 50, 90, 99.5]).tolist()
+    if bright > middle > low:
+        high = min(high, bright + 2 * (bright - low))
+    span = high - low or 1
+    # Room at the dark end, or water would be black and be taken for a collar.
+    return Stretch(max(low - 0.1 * span, min(low, 0)), low + 1.15 * span)
+
+
+def mask_stretch(sample: Floats) -> Stretch:
     """A stretch for a road mask or probability: 0 to 1, to 100, to 255, or 0 and one label."""
-    top = float(sample.max())
+    top = float(np.nanmax(sample))
     if top <= 1.001:
         return Stretch(0, 1)
     at_top = (sample > 0.99 * top).sum() / (sample > 0).sum()

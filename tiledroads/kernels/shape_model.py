@@ -1,63 +1,175 @@
-"""The shape model: a small convolutional network, run by ONNX Runtime."""
+"""The shape model, shipped or the user's: from imagery to road logits at half its resolution."""
 
-import json
-import os
 from dataclasses import dataclass
-from functools import lru_cache
+from itertools import product
 from pathlib import Path
 from typing import Any, Self
 
+import cv2
 import numpy as np
+from numpy.typing import NDArray
+from scipy.special import logit, logsumexp
 
 from tiledroads.errors import InputError
-from tiledroads.kernels.arrays import Bytes, Floats
-
-# The runtime reads this once, on import, and otherwise sends telemetry.
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-
-import onnxruntime
-
-onnxruntime.disable_telemetry_events()  # In case the host program imported it first.
+from tiledroads.kernels import contrast
+from tiledroads.kernels.arrays import Bools, Bytes, Floats, round_up
+from tiledroads.kernels.runtime import OnnxRunner, PythonRunner
+from tiledroads.model_options import DECLARED, FORMAT, METADATA_PREFIX, ModelOptions, Scaling
+from tiledroads.options import flag
 
 SHIPPED = Path(__file__).with_name("shape_model.onnx")
-FORMAT = 1
+STRIDE = 32
+"""A model's input starts and ends on multiples of this, which its deepest stride must divide."""
 
 
 @dataclass(frozen=True)
 class ShapeModel:
-    """A model as plain data, which can be sent to a worker."""
-
-    onnx: bytes
-    reach: int
+    runner: OnnxRunner | PythonRunner
+    name: str
+    bands: str
+    scaling: Scaling
+    resolution: float
+    halo: int
+    output: str
 
     @classmethod
-    def load(cls, path: str | Path | None = None) -> Self:
-        path = Path(path or SHIPPED)
-        try:
-            onnx = path.read_bytes()
-            declared = json.loads(_session(onnx).get_modelmeta().custom_metadata_map["tiledroads"])
-            version, reach = declared["format"], int(declared["reach"])
-        except OSError as error:
-            raise InputError(f"Cannot open {path}: {error.strerror}. Check --model.") from error
-        except Exception as error:  # The runtime's errors have no narrower base class.
+    def load(cls, options: ModelOptions) -> Self:
+        runner, name = _runner(options.model or SHIPPED)
+        declared = _declared(runner.metadata, name, options)
+        model = cls(runner, name, **declared)
+        if runner.window and min(model._steps) < 16:
             raise InputError(
-                f"{path} is not a tiledroads model. Give --model an ONNX file with the input, "
-                "output and metadata that docs/model.md describes."
+                f"A halo of {model.halo} px leaves nothing of the {runner.window[0]} px that "
+                f"{name} takes. Give a smaller --model-halo."
+            )
+        if options.model:
+            model._try_out()
+        return model
+
+    @property
+    def context(self) -> int:
+        """What `logits` must be given round the part that is wanted."""
+        return round_up(self.halo + 2 + (max(self._steps) if self.runner.window else 0), STRIDE)
+
+    @property
+    def preparation_reach(self) -> int:
+        return contrast.REACH if self.scaling == "local" else 0
+
+    def prepare(self, image: Bytes, valid: Bools) -> Bytes:
+        return contrast.normalise(image, valid) if self.scaling == "local" else image
+
+    def logits(self, prepared: Bytes, corner: tuple[int, int], margin: int = 0) -> Floats:
+        """Of a (band, row, column) image at `corner` on the grid. The margin's are not sound."""
+        if not (window := self.runner.window):
+            return self._predict(prepared)
+        # Windows are anchored to the grid, so every tile shows the model the same ones.
+        pad, border = max(window), round_up(self.halo, 2)
+        padded = np.pad(prepared, [(0, 0), (pad, pad), (pad, pad)])
+        result = np.zeros(np.floor_divide(padded.shape[1:], 2), np.float32)
+        starts = [
+            range(pad + margin - (at + margin) % step, pad + side - margin, step)
+            for at, side, step in zip(corner, prepared.shape[1:], self._steps, strict=True)
+        ]
+        rows, columns = np.floor_divide(self._steps, 2)
+        for top, left in product(*starts):
+            seen = padded[:, top - border :, left - border :][:, : window[0], : window[1]]
+            core = self._predict(seen)[border // 2 :, border // 2 :][:rows, :columns]
+            result[top // 2 :, left // 2 :][:rows, :columns] = core
+        inside = result[pad // 2 :, pad // 2 :]
+        return inside[: prepared.shape[1] // 2, : prepared.shape[2] // 2]
+
+    @property
+    def _steps(self) -> list[int]:
+        return [side // 2 * 2 - 2 * round_up(self.halo, 2) for side in self.runner.window or ()]
+
+    def _predict(self, prepared: Bytes) -> Floats:
+        road = self._road_logit(self.runner(self._as_input(prepared)))
+        half = prepared.shape[2] // 2, prepared.shape[1] // 2
+        if road.shape[::-1] == half:
+            return road
+        method = cv2.INTER_AREA if road.shape[1] > half[0] else cv2.INTER_LINEAR
+        return np.asarray(cv2.resize(road, half, interpolation=method), np.float32)
+
+    def _as_input(self, image: Bytes) -> NDArray[Any]:
+        if self.bands == "grey":
+            image = np.rint(image.mean(axis=0, dtype=np.float32))[None].astype(np.uint8)
+        elif self.bands == "bgr":
+            image = image[::-1]
+        if isinstance(self.scaling, str):
+            return image
+        mean, deviation = np.array(self.scaling, np.float32).reshape(2, -1, 1, 1)
+        return np.asarray((image - mean[: len(image)]) / deviation[: len(image)])
+
+    def _road_logit(self, output: NDArray[Any]) -> Floats:
+        kind, _, index = self.output.partition(":")
+        classes = np.asarray(output, np.float32).reshape(-1, *output.shape[-2:])
+        road = int(index) if index else len(classes) - 1
+        if road >= len(classes) or (len(classes) > 2 and not index):
+            raise InputError(
+                f"{self.name} gives {len(classes)} classes. Say which is road, counting from 0, "
+                f"as in --model-output {kind}:{len(classes) - 1}."
+            )
+        if kind == "probability":
+            if not (classes.min() > -1e-3 and classes.max() < 1.001):
+                raise InputError(
+                    f"{self.name} gives values outside 0 to 1. Give --model-output logit."
+                )
+            return np.asarray(logit(classes[road].clip(1e-4, 1 - 1e-4)))
+        if not np.isfinite(classes).all():
+            raise InputError(f"{self.name} gives NaN or infinity. Check --model-scaling.")
+        if len(classes) == 1:
+            return np.asarray(classes[0])
+        return np.asarray(classes[road] - logsumexp(np.delete(classes, road, axis=0), axis=0))
+
+    def _try_out(self) -> None:
+        shape = self.runner.window or (4 * STRIDE, 6 * STRIDE)
+        image = self._as_input(np.random.default_rng(0).integers(256, size=(3, *shape), dtype="u1"))
+        try:
+            output = self.runner(image)
+        except Exception as error:  # Whatever the runtime, or the user's code, raises.
+            raise InputError(
+                f"{self.name} fails on an image of shape {image.shape}. Check --model-bands, and "
+                f"docs/model.md for what a model must take. It says: {' '.join(str(error).split())}"
             ) from error
-        if version != FORMAT:
-            raise InputError(f"{path} has model format {version}. Upgrade tiledroads to read it.")
-        return cls(onnx, reach)
+        factors = np.divide(shape, output.shape[-2:]) if output.ndim > 1 else [0]
+        if len(set(factors)) > 1 or factors[0] not in (1, 2, 4, 8):
+            raise InputError(
+                f"{self.name} turns an image of shape {image.shape} into {output.shape}. It must "
+                "cover the same ground, at the same size or a half, a quarter or an eighth of it."
+            )
+        self._road_logit(output)
 
-    def logits(self, normalised: Bytes) -> Floats:
-        """Road logits at half the resolution of a (band, row, column) image."""
-        batch = np.ascontiguousarray(normalised)[None]
-        return np.asarray(_session(self.onnx).run(None, {"image": batch})[0][0, 0])
+
+def _runner(model: Any) -> tuple[OnnxRunner | PythonRunner, str]:
+    if callable(model):
+        return PythonRunner(model), getattr(model, "__name__", type(model).__name__)
+    try:
+        runner = OnnxRunner(Path(model).expanduser().read_bytes())
+        runner.window  # noqa: B018 (loads it)
+    except OSError as error:
+        raise InputError(f"Cannot open {model}: {error.strerror}. Check --model.") from error
+    except Exception as error:  # The runtime's errors have no narrower base class.
+        raise InputError(
+            f"{model} is not an ONNX model of images. Export it with its weights in the one "
+            "file, and one input of shape (1, band, row, column)."
+        ) from error
+    return runner, str(model)
 
 
-@lru_cache(maxsize=2)
-def _session(onnx: bytes) -> Any:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1  # Dask owns the parallelism.
-    options.enable_mem_pattern = False  # It would keep a buffer for every shape of tile.
-    options.log_severity_level = 4
-    return onnxruntime.InferenceSession(onnx, options, providers=["CPUExecutionProvider"])
+def _declared(metadata: dict[str, str], name: str, options: ModelOptions) -> dict[str, Any]:
+    if (version := metadata.get(METADATA_PREFIX + "format", str(FORMAT))) != str(FORMAT):
+        raise InputError(f"{name} has model format {version}. Upgrade tiledroads to read it.")
+    keywords = {}
+    for key in DECLARED:
+        given = getattr(options, f"model_{key}")
+        keywords[f"model_{key}"] = metadata.get(METADATA_PREFIX + key) if given is None else given
+    if missing := [flag(key) for key, value in keywords.items() if value is None]:
+        raise InputError(
+            f"{name} does not declare all that is needed to run it. Give {', '.join(missing)}, "
+            "or put them in its metadata as docs/model.md shows."
+        )
+    try:
+        parsed = ModelOptions.from_keywords(keywords)
+    except InputError as error:
+        raise InputError(f"In the metadata of {name}, {error}") from None
+    return {key: getattr(parsed, f"model_{key}") for key in DECLARED}

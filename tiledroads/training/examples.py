@@ -3,12 +3,10 @@
 from dataclasses import dataclass
 
 import cv2
-import geopandas as gpd
 import numpy as np
 import shapely
 
 from tiledroads.geo.box import Box
-from tiledroads.geo.crs import reproject
 from tiledroads.geo.mosaic import Mosaic
 from tiledroads.kernels import collar, contrast
 from tiledroads.kernels.arrays import Bytes, round_up, trim
@@ -32,15 +30,6 @@ class Example:
     @property
     def area(self) -> int:
         return int(np.count_nonzero(self.distance != UNKNOWN))
-
-
-def on_grid(lines: gpd.GeoSeries, mosaic: Mosaic) -> shapely.STRtree:
-    """An index of the lines, as (row, column) positions on the working grid."""
-    grid = mosaic.grid
-    parts = shapely.get_parts(lines.to_numpy())
-    return shapely.STRtree(
-        shapely.transform(parts, lambda xy: grid.to_pixels(reproject(xy, lines.crs, grid.crs)))
-    )
 
 
 def read_example(mosaic: Mosaic, stretch: Stretch, lines: shapely.STRtree, box: Box) -> Example:

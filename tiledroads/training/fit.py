@@ -26,6 +26,7 @@ def fit(
     weights: Sequence[float],
     *,
     share_done: Callable[[int], float],
+    pace: float = 1,
     seed: int = 0,
     on_step: Callable[[int, float, ShapeNet], None] | None = None,
 ) -> ShapeNet:
@@ -57,10 +58,10 @@ def fit(
         loss = road_loss(logit[:, 0].float(), distances)
         network.zero_grad()
         torch.autograd.backward(loss + HEADING_WEIGHT * heading_loss(heading.float(), distances))
-        pace = min(step / 100, 1, (1 - done) / 0.8)
+        rate = pace * min(step / 100, 1, (1 - done) / 0.8)
         with torch.autocast("cpu", torch.bfloat16, enabled=has_bfloat16):
-            muon.step(MUON_RATE * pace)
-        adam.param_groups[0]["lr"] = ADAM_RATE * pace
+            muon.step(MUON_RATE * rate)
+        adam.param_groups[0]["lr"] = ADAM_RATE * rate
         adam.step()
         average.update_parameters(network)
         if on_step:

@@ -1,8 +1,7 @@
-"""The shape model's architecture, and its export to ONNX."""
+"""The shape model's architecture, and its way to ONNX and back."""
 
 import copy
 import io
-import json
 import warnings
 
 import onnx
@@ -10,7 +9,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from tiledroads.errors import InputError
 from tiledroads.kernels import contrast
+from tiledroads.kernels.runtime import OnnxRunner
+from tiledroads.kernels.shape_model import ShapeModel
+from tiledroads.model_options import FORMAT, METADATA_PREFIX
 
 REACH = 124
 """The receptive field's radius in input pixels."""
@@ -62,8 +65,7 @@ class ShapeNet(nn.Module):
         return [p for p in self.parameters() if p.ndim == 4 and p not in outputs]
 
 
-def to_onnx(network: nn.Module) -> bytes:
-    """The network as an ONNX file that declares its reach."""
+def to_onnx(network: ShapeNet, resolution: float) -> bytes:
     buffer = io.BytesIO()
     with warnings.catch_warnings():
         # The tracing exporter is deprecated, but its successor writes source paths into the file.
@@ -80,5 +82,26 @@ def to_onnx(network: nn.Module) -> bytes:
             do_constant_folding=False,  # Keeps the batch norms apart, for further training.
         )
     model = onnx.load_from_string(buffer.getvalue())
-    onnx.helper.set_model_props(model, {"tiledroads": json.dumps({"format": 1, "reach": REACH})})
+    declared = {"format": FORMAT, "bands": "rgb", "scaling": "local", "output": "logit"}
+    declared |= {"resolution": resolution, "halo": REACH}
+    onnx.helper.set_model_props(model, {METADATA_PREFIX + k: str(v) for k, v in declared.items()})
     return bytes(model.SerializeToString())
+
+
+def from_onnx(model: ShapeModel) -> ShapeNet:
+    """A network to go on training. Its heading is not in the file, and starts from nothing."""
+    network = ShapeNet()
+    nn.init.zeros_(network.heading.weight)
+    stored = {}
+    if isinstance(model.runner, OnnxRunner):
+        for tensor in onnx.load_from_string(model.runner.onnx).graph.initializer:
+            stored[tensor.name] = torch.tensor(onnx.numpy_helper.to_array(tensor))
+    for name, tensor in network.state_dict().items():
+        if name in stored and stored[name].shape == tensor.shape:
+            tensor.copy_(stored[name])
+        elif not name.startswith("heading") and not name.endswith("num_batches_tracked"):
+            raise InputError(
+                f"{model.name} is of another make. Only the shipped model, and those that "
+                "`tiledroads train` wrote, can be trained further."
+            )
+    return network

@@ -7,12 +7,13 @@ import torch
 
 from tiledroads.engine.run import embedded
 from tiledroads.engine.sample import sample_windows
-from tiledroads.geo.files import staged
+from tiledroads.geo.files import Staging
 from tiledroads.geo.mosaic import Mosaic
-from tiledroads.geo.vectors import read_lines
-from tiledroads.jobs.roads.fit import COARSEST_M, fit_stretch
+from tiledroads.geo.shapes import on_grid, read_shapes
+from tiledroads.jobs.roads.fit import fit_stretch
+from tiledroads.jobs.roads.plan import COARSEST_M
 from tiledroads.options import SceneOptions
-from tiledroads.training.examples import Example, on_grid, read_example
+from tiledroads.training.examples import Example, read_example
 from tiledroads.training.fit import fit
 from tiledroads.training.network import ShapeNet, to_onnx
 
@@ -26,6 +27,7 @@ SHARES = {
 }
 """Of the crops. By area alone, Massachusetts would be most of them."""
 STEPS = 90_000
+RESOLUTION = 1.0
 
 
 def training_scenes(folder: Path) -> list[Path]:
@@ -34,10 +36,10 @@ def training_scenes(folder: Path) -> list[Path]:
 
 
 def load(scene: Path) -> Example:
-    mosaic = Mosaic.open(scene, SceneOptions(), coarsest=COARSEST_M)
+    mosaic = Mosaic.open(scene, SceneOptions(), RESOLUTION, coarsest=COARSEST_M)
     with embedded(1) as engine:
         stretch = fit_stretch(mosaic, sample_windows(mosaic, engine, seed=0))
-    lines = on_grid(read_lines(scene.with_suffix(".truth.geojson")), mosaic)
+    lines = on_grid(read_shapes(scene.with_suffix(".truth.geojson"), "lines"), mosaic.grid, None)
     return read_example(mosaic, stretch, lines, mosaic.extent)
 
 
@@ -65,8 +67,10 @@ def main() -> None:
         if step % 1000 == 0 or step == arguments.steps:
             print(f"step {step}: loss {sum(losses) / len(losses):.3f}", flush=True)
             losses.clear()
-            with staged(arguments.output, ".onnx", overwrite=True) as scratch:
-                scratch.write_bytes(to_onnx(network))
+            with Staging(overwrite=True) as staging:
+                staging.scratch(arguments.output, [".onnx"]).write_bytes(
+                    to_onnx(network, RESOLUTION)
+                )
 
     torch.manual_seed(0)
     fit(ShapeNet(), examples, weights, share_done=lambda step: step / arguments.steps, on_step=save)

@@ -1,77 +1,175 @@
-"""From the graph of active nodes to edges that run from junction to junction, on the map."""
+"""From the tiles' graphs to edges that run from junction to junction, on the map.
 
-import geopandas as gpd
+Geometry waits in a store while the topology of the whole network is settled.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
 import numpy as np
+import pyarrow as pa
 import shapely
+from pyarrow import ipc
 
-from tiledroads.geo.crs import ground_distance
+from tiledroads.engine.checkpoints import Arrays
+from tiledroads.engine.run import embedded, thread_count
+from tiledroads.engine.store import Store, pack, scratch_folder, unpack
+from tiledroads.geo.box import Box
+from tiledroads.geo.crs import step_lengths
 from tiledroads.geo.mosaic import Mosaic
-from tiledroads.jobs.roads.graph import Graph
-from tiledroads.jobs.roads.network import RoadNetwork
-from tiledroads.kernels.arrays import Floats, Ints, sum_by
+from tiledroads.geo.vectors import VectorLayer, table_of
+from tiledroads.jobs.roads.blocks import BlockStitcher
+from tiledroads.jobs.roads.options import RoadOptions
+from tiledroads.jobs.roads.records import merge
+from tiledroads.jobs.roads.tile import TileGraph
+from tiledroads.jobs.roads.topology import Topology
+from tiledroads.kernels.arrays import Bools, Floats, Ints, spans, sum_by
 
 SIMPLIFY_PX = 0.6
+_MOST_BLOCKS_AT_ONCE = 4
+_NODES_IN_BATCH = 200_000
 
 
-def to_network(
-    graph: Graph, active: Graph, mosaic: Mosaic, *, simplify: bool, observed: int
-) -> RoadNetwork:
+def join_tiles(
+    graphs_in: Callable[[Box], list[TileGraph]],
+    regions: list[Box],
+    mosaic: Mosaic,
+    options: RoadOptions,
+) -> tuple[dict[str, VectorLayer], dict[str, float]]:
+    """The layers of edges, nodes and active nodes, and their totals."""
+    stitcher = BlockStitcher(options, mosaic.grid.resolution)
+    blocks = stitcher.blocks(regions)
+    store: Store = {} if len(blocks) == 1 else scratch_folder()
+
+    def stitch_block(index: int) -> None:
+        tiles = graphs_in(blocks[index].grown(stitcher.margin + 64))
+        for name, arrays in stitcher(blocks[index], tiles).items():
+            store[f"{name}-{index}"] = pack(arrays)
+
+    def write_edges(index: int, geometry: Arrays, edges: slice) -> Floats:
+        table = _edges(geometry, topology, edges, mosaic, simplify=not options.is_single_tree)
+        store[f"edges-{index}"] = _to_bytes(table)
+        return np.array([table[name].to_numpy().sum() for name in ("length_m", "bridged_m")])
+
+    def write_whole(index: int) -> tuple[Floats, Arrays]:
+        geometry, pieces = unpack(store[f"geometry-{index}"]), slice(*topology.starts[index:][:2])
+        geometry, store[f"geometry-{index}"] = dict(geometry), b""
+        whole = _select(geometry, topology.is_whole[pieces])
+        edges = slice(firsts[index], firsts[index + 1])
+        return write_edges(index, whole, edges), _select(geometry, topology.is_part[pieces])
+
+    indices = range(len(blocks))
+    with embedded(min(thread_count(options.workers), _MOST_BLOCKS_AT_ONCE)) as threads:
+        threads.each(stitch_block, indices)
+        topology = Topology.of(
+            (unpack(store[f"topology-{index}"]) for index in indices),
+            with_islands=options.is_single_tree,
+        )
+        firsts = np.append(0, np.cumsum(topology.is_whole))[topology.starts]
+        metres, parts = zip(*threads.each(write_whole, indices), strict=True)
+    crossing = write_edges(
+        len(blocks), _joined(merge(list(parts)), topology), slice(firsts[-1], None)
+    )
+    length_m, bridged_m = np.sum([*metres, crossing], axis=0).tolist()
+
     crs = mosaic.output_crs
-    chains = graph.chains
-    vertex, chain = chains.vertices()
-    positions, line = graph.points[vertex], chain
-    if simplify and len(chains):
-        lines = shapely.simplify(shapely.linestrings(positions, indices=chain), SIMPLIFY_PX)
-        positions, line = shapely.get_coordinates(lines, return_index=True)
+    layers = {
+        "edges": VectorLayer("LineString", crs, partial(_edge_tables, store, len(blocks) + 1)),
+        "nodes": VectorLayer(
+            "Point", crs, partial(_nodes, topology.places, topology.degree, mosaic)
+        ),
+        "active_nodes": VectorLayer("Point", crs, partial(_active, store, len(blocks), mosaic)),
+    }
+    return layers, {
+        "edges": len(topology.ends),
+        "nodes": len(topology.places),
+        "length_km": round(length_m / 1000, 3),
+        "bridged_km": round(bridged_m / 1000, 3),
+    }
+
+
+def _select(geometry: Arrays, chosen: Bools) -> Arrays:
+    vertices = np.repeat(chosen, geometry["counts"])
+    of_pieces = ("counts", "sums")
+    return {key: array[chosen if key in of_pieces else vertices] for key, array in geometry.items()}
+
+
+def _joined(parts: Arrays, topology: Topology) -> Arrays:
+    """The parts laid end to end, each without the vertex that it shares with the one before."""
+    chains, counts = topology.joined, parts["counts"]
+    skipped = np.ones(len(chains.edge), np.int64)
+    skipped[chains.first] = 0
+    step, place = spans(skipped, counts[chains.edge] - skipped)
+    part = chains.edge[step]
+    place = np.where(topology.is_reversed[step], counts[part] - 1 - place, place)
+    vertex = (np.cumsum(counts) - counts)[part] + place
+    return {
+        "counts": np.bincount(chains.chain[step], minlength=len(chains)),
+        "positions": parts["positions"][vertex],
+        "widths": parts["widths"][vertex],
+        "sums": chains.total(parts["sums"]),
+    }
+
+
+def _edges(
+    geometry: Arrays, topology: Topology, edges: slice, mosaic: Mosaic, *, simplify: bool
+) -> pa.Table:
+    counts, positions, ends = geometry["counts"], geometry["positions"], topology.ends[edges]
+    last = np.cumsum(counts) - 1
+    positions[np.column_stack([last - counts + 1, last])] = topology.places[ends]
+    chain = line = np.repeat(np.arange(len(counts)), counts)
+    if simplify and len(counts):
+        lines = shapely.linestrings(positions, indices=chain)
+        simple = shapely.simplify(lines, SIMPLIFY_PX, preserve_topology=False)
+        rings = ends[:, 0] == ends[:, 1]  # A small one could shrink to a point.
+        simple[rings] = shapely.simplify(lines[rings], SIMPLIFY_PX)
+        positions, line = shapely.get_coordinates(simple, return_index=True)
     points = mosaic.to_output(positions)
     within = line[1:] == line[:-1]
-    steps = ground_distance(points[:-1][within], points[1:][within], crs)
-    length = sum_by(line[1:][within], steps, len(chains))
-
-    junctions, ends = np.unique(chains.ends, return_inverse=True)
-    drawn = chains.total(graph.lengths)
-    edges = gpd.GeoDataFrame(
-        {
-            "u": ends[:, 0],
-            "v": ends[:, 1],
-            "key": _keys(ends),
-            "length_m": length,
-            "width_m": (_median(chain, graph.nodes["width"][vertex]) * graph.resolution).round(1),
-            "confidence": (chains.total(graph.lengths * graph.evidence) / drawn).round(3),
-            "bridged_m": length * (chains.total(graph.lengths * graph.inferred) / drawn),
-        },
-        geometry=shapely.linestrings(points, indices=line) if len(chains) else [],
-        crs=crs,
-    )
-    nodes = gpd.GeoDataFrame(
-        {"node_id": np.arange(len(junctions)), "degree": graph.degree[junctions]},
-        geometry=shapely.points(mosaic.to_output(graph.points[junctions])),
-        crs=crs,
+    length = sum_by(line[1:][within], step_lengths(points, mosaic.output_crs)[within], len(counts))
+    drawn, inferred, evidence = geometry["sums"].T
+    return table_of(
+        shapely.linestrings(points, indices=line) if len(counts) else [],
+        u=ends[:, 0],
+        v=ends[:, 1],
+        key=topology.keys[edges],
+        length_m=length,
+        width_m=(_median(chain, geometry["widths"]) * mosaic.grid.resolution).round(1),
+        confidence=(evidence / drawn).round(3),
+        bridged_m=length * np.minimum(inferred / drawn, 1),
     )
 
-    def active_nodes() -> gpd.GeoDataFrame:
-        seen = ~active.nodes["faint"] | (not simplify)
-        return gpd.GeoDataFrame(
-            {"evidence": active.nodes["evidence"][seen].astype(float).round(3)},
-            geometry=shapely.points(mosaic.to_output(active.points[seen])),
-            crs=crs,
+
+def _median(group: Ints, widths: Floats) -> Floats:
+    """Widths are whole pixels, so one sort of whole numbers orders them within their groups."""
+    counts = np.bincount(group)
+    ordered = np.sort((group << 16) + widths.astype(np.int64)) & 0xFFFF
+    middle = np.cumsum(counts) - counts + np.stack([counts - 1, counts]) // 2
+    return np.asarray(ordered[middle].mean(axis=0))
+
+
+def _to_bytes(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    with ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return bytes(sink.getvalue())
+
+
+def _edge_tables(store: Store, count: int) -> Iterator[pa.Table]:
+    for index in range(count):
+        yield ipc.open_stream(store[f"edges-{index}"]).read_all()
+
+
+def _nodes(places: Floats, degree: Ints, mosaic: Mosaic) -> Iterator[pa.Table]:
+    for start in range(0, max(len(places), 1), _NODES_IN_BATCH):
+        ids = np.arange(start, min(start + _NODES_IN_BATCH, len(places)))
+        yield table_of(
+            shapely.points(mosaic.to_output(places[ids])), node_id=ids, degree=degree[ids]
         )
 
-    return RoadNetwork(edges, nodes, observed * graph.resolution**2 / 1e6, active_nodes)
 
-
-def _keys(ends: Ints) -> Ints:
-    """0, 1, 2... among the edges that join the same two nodes, whichever way they run."""
-    low, high = np.sort(ends, axis=1).T
-    pair = (low << 32) + high
-    order = np.argsort(pair, kind="stable")
-    keys = np.empty(len(ends), np.int64)
-    keys[order] = np.arange(len(ends)) - np.searchsorted(pair[order], pair[order])
-    return keys
-
-
-def _median(group: Ints, values: Floats) -> Floats:
-    counts = np.bincount(group)
-    ordered, start = values[np.lexsort((values, group))], np.cumsum(counts) - counts
-    middle = start + np.stack([counts - 1, counts]) // 2
-    return np.asarray(ordered[middle].mean(axis=0), float)
+def _active(store: Store, count: int, mosaic: Mosaic) -> Iterator[pa.Table]:
+    for index in range(count):
+        nodes = unpack(store[f"active-{index}"])
+        points = shapely.points(mosaic.to_output(nodes["positions"]))
+        yield table_of(points, evidence=nodes["evidence"].astype(float).round(3))

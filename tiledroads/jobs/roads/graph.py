@@ -1,11 +1,11 @@
-"""The whole scene's graph of active nodes, as arrays."""
+"""A graph of active nodes, as arrays."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from tiledroads.jobs.roads.tile import Records
+from tiledroads.jobs.roads.tile import Rows
 from tiledroads.kernels.arrays import Bools, Floats, Ints, norm
 from tiledroads.kernels.chains import Chains, trace
 
@@ -14,7 +14,7 @@ from tiledroads.kernels.chains import Chains, trace
 class Graph:
     """Positions and lengths are in working pixels. Edges stay in Kruskal's order."""
 
-    nodes: Records
+    nodes: Rows
     edges: Ints
     is_bridge: Bools
     """Edges drawn straight across a gap, where the ridge gave none."""
@@ -51,9 +51,9 @@ class Graph:
     def along_chains(self, distance: float | Floats) -> Ints:
         """The first node at least this far from each chain's start, then from each chain's end."""
         chains = self.chains
-        at_head = np.cumsum(self.lengths[chains.edge])
+        at_head = np.cumsum(np.rint(256 * self.lengths[chains.edge]))  # Exact, so blocks agree.
         at_tail = np.append(0, at_head)[:-1]
-        onward, back = np.broadcast_to(distance, 2 * len(chains)).reshape(2, -1)
+        onward, back = np.broadcast_to(np.rint(256 * distance), 2 * len(chains)).reshape(2, -1)
         ahead = np.searchsorted(at_head, at_tail[chains.first] + onward)
         behind = np.searchsorted(at_tail, at_head[chains.last] - back, side="right") - 1
         return np.append(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from tiledroads.geo.box import Box
 from tiledroads.jobs.roads.options import RoadOptions
 from tiledroads.kernels import morphology
 from tiledroads.kernels.arrays import Bools, Bytes, round_up, trim
@@ -27,28 +28,37 @@ class RoadMask:
     """
 
     options: RoadOptions
+    fineness: int
+    """Working pixels in about a metre."""
 
     @property
     def reach(self) -> int:
-        return round_up(max(morphology.reach(self.options.steps), _CREST_REACH + _CREST_SPREAD), 2)
+        crest = self.fineness * (_CREST_REACH + _CREST_SPREAD)
+        return round_up(max(morphology.reach(self.options.steps), crest), 2)
 
-    def __call__(self, planes: Bytes) -> Bytes:
-        evidence, options = planes[0], self.options
-        level = int(255 * options.threshold)
+    @property
+    def level(self) -> int:
+        return int(255 * self.options.threshold)
+
+    def __call__(self, box: Box, planes: Bytes) -> Bytes:
+        evidence, options, level = planes[0], self.options, self.level
+        if not evidence.any():
+            return trim(planes, self.reach)
         above = evidence > level
         mask = morphology.apply(above.view(np.uint8), options.steps) * np.uint8(ROAD)
         if options.evidence != "fcm" and options.max_gap and not options.is_single_tree:
             faint = (evidence > max(int(FAINT_SHARE * level), 1)) & ~above
-            crests = (_crests(evidence) & faint).view(np.uint8)
-            spread = cv2.dilate(crests, np.ones((2 * _CREST_SPREAD + 1,) * 2, np.uint8))
+            crests = (_crests(evidence, self.fineness * _CREST_REACH) & faint).view(np.uint8)
+            spread = cv2.dilate(
+                crests, np.ones((2 * self.fineness * _CREST_SPREAD + 1,) * 2, np.uint8)
+            )
             np.maximum(mask, spread * faint, out=mask)
         mask *= evidence > 0
         return trim(mask, self.reach)[None]
 
 
-def _crests(evidence: Bytes) -> Bools:
+def _crests(evidence: Bytes, reach: int) -> Bools:
     """Where the evidence falls away on both sides: not a road's flank, nor the dip between two."""
-    reach = _CREST_REACH
     rows, columns = trim(evidence, reach).shape
     slant = round(reach / 2**0.5)
 

@@ -1,72 +1,91 @@
 """The result of `extract`."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
-from dataclasses import dataclass, field
+import json
+from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import geopandas as gpd
 
-from tiledroads.geo.files import staged
-from tiledroads.geo.sources import PathLike
-from tiledroads.geo.vectors import write_geopackage
+from tiledroads.errors import InputError
+from tiledroads.geo import vectors
+from tiledroads.geo.files import Staging
+from tiledroads.geo.paths import PathLike
 
 if TYPE_CHECKING:
     import networkx as nx
 
+SUFFIXES = (*vectors.SUFFIXES, ".graphml")
+MAX_GRAPHML_EDGES = 1_000_000
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RoadNetwork:
-    """Roads from junction to junction. Lengths are ground metres in every CRS."""
+    """Roads from junction to junction. Lengths are ground metres in every CRS.
 
-    edges: gpd.GeoDataFrame
-    """Lines with `u`, `v`, `key`, `length_m`, `width_m`, `confidence` and `bridged_m`."""
-    nodes: gpd.GeoDataFrame
-    """Junctions and dead ends, with `node_id` (which `u` and `v` refer to) and `degree`."""
-    observed_km2: float
-    """The area that had imagery."""
-    _active_nodes: Callable[[], gpd.GeoDataFrame] = field()
+    The GeoDataFrames are loaded on first use. `to_file` streams, and loads none.
+    """
+
+    layers: dict[str, vectors.VectorLayer]
+    totals: dict[str, Any]
+    about: dict[str, Any]
+    """The version, options and sources that it was made with."""
+
+    @cached_property
+    def edges(self) -> gpd.GeoDataFrame:
+        """Lines with `u`, `v`, `key`, `length_m`, `width_m`, `confidence` and `bridged_m`."""
+        return self.layers["edges"].to_frame()
+
+    @cached_property
+    def nodes(self) -> gpd.GeoDataFrame:
+        """Junctions and dead ends, with `node_id` (which `u` and `v` refer to) and `degree`."""
+        return self.layers["nodes"].to_frame()
 
     @cached_property
     def active_nodes(self) -> gpd.GeoDataFrame:
         """The grid nodes that C-means moved onto a road, before any clean-up."""
-        return self._active_nodes()
+        return self.layers["active_nodes"].to_frame()
+
+    @cached_property
+    def coverage(self) -> gpd.GeoDataFrame:
+        """Polygons of the ground that had imagery."""
+        return self.layers["coverage"].to_frame()
+
+    @property
+    def observed_km2(self) -> float:
+        return float(self.totals["observed_km2"])
 
     def summary(self) -> dict[str, Any]:
-        return {
-            "edges": len(self.edges),
-            "nodes": len(self.nodes),
-            "length_km": round(float(self.edges["length_m"].sum()) / 1000, 3),
-            "bridged_km": round(float(self.edges["bridged_m"].sum()) / 1000, 3),
-            "observed_km2": round(self.observed_km2, 6),
-        }
+        return dict(self.totals)
 
     def __repr__(self) -> str:
-        return "<RoadNetwork: {edges} edges, {nodes} nodes, {length_km} km>".format(
-            **self.summary()
-        )
+        return "<RoadNetwork: {edges} edges, {nodes} nodes, {length_km} km>".format(**self.totals)
 
-    def to_file(
-        self, path: PathLike, *, active_nodes: PathLike | None = None, overwrite: bool = False
-    ) -> None:
-        """Write a GeoPackage, and the active nodes to another. Neither appears unless both can."""
-        with ExitStack() as files:
-            write_geopackage(
-                files.enter_context(staged(path, ".gpkg", overwrite=overwrite)),
-                {"edges": (self.edges, "LineString"), "nodes": (self.nodes, "Point")},
-            )
-            if active_nodes is not None:
-                write_geopackage(
-                    files.enter_context(staged(active_nodes, ".gpkg", overwrite=overwrite)),
-                    {"active_nodes": (self.active_nodes, "Point")},
-                )
+    def to_file(self, path: PathLike, *, layer: str | None = None, overwrite: bool = False) -> None:
+        """Write the network as it was extracted, in the format that the suffix names.
+
+        A GeoPackage gets `edges`, `nodes` and `coverage`, and GraphML the graph. The other
+        formats hold one layer: `edges`, unless `layer` names another.
+        """
+        with Staging(overwrite=overwrite) as staging:
+            self.write(staging.scratch(path, vectors.SUFFIXES if layer else SUFFIXES), layer)
+
+    def write(self, path: Path, layer: str | None = None) -> None:
+        if layer is not None and layer not in self.layers:
+            raise InputError(f"There is no layer {layer!r}. Give one of {', '.join(self.layers)}.")
+        if path.suffix == ".graphml":
+            self._write_graphml(path)
+            return
+        names = [layer] if layer else ["edges", "nodes", "coverage"]
+        vectors.write_layers(path, {name: self.layers[name] for name in names}, self.about)
 
     def to_networkx(self) -> "nx.MultiDiGraph":
         """A graph in OSMnx's conventions, with each road once in each direction."""
         import networkx as nx
 
-        graph = nx.MultiDiGraph(crs=self.edges.crs, simplified=True)
+        crs = self.edges.crs
+        graph = nx.MultiDiGraph(crs=crs and crs.to_string(), simplified=True)
         for node in self.nodes.itertuples():
             point = node.geometry
             graph.add_node(node.node_id, x=point.x, y=point.y, street_count=node.degree)
@@ -76,3 +95,16 @@ class RoadNetwork:
             graph.add_edge(u, v, geometry=line, reversed=False, **edge)
             graph.add_edge(v, u, geometry=line.reverse(), reversed=True, **edge)
         return graph
+
+    def _write_graphml(self, path: Path) -> None:
+        import networkx as nx
+
+        if self.totals["edges"] > MAX_GRAPHML_EDGES:
+            raise InputError(
+                f"GraphML is written for up to {MAX_GRAPHML_EDGES:,} edges. Write a .gpkg file."
+            )
+        graph = self.to_networkx()
+        graph.graph |= {"crs": graph.graph["crs"] or "", "tiledroads": json.dumps(self.about)}
+        for *_, edge in graph.edges(data=True):
+            edge["geometry"] = edge["geometry"].wkt
+        nx.write_graphml(graph, path)

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from tiledroads.errors import InputError
-from tiledroads.options import SceneOptions, choice, number, numbers, option, switch
+from tiledroads.model_options import ModelOptions
+from tiledroads.options import choice, flag, number, numbers, option, switch, vector
 
 OPERATORS = ("open", "close", "bridge", "clean", "majority", "thicken")
 MAX_CLUSTERS = 32
@@ -44,7 +45,7 @@ def _gap(value: Any) -> float:
 
 # fmt: off
 @dataclass(frozen=True, kw_only=True)
-class ClusterOptions(SceneOptions):
+class ClusterOptions(ModelOptions):
     """What decides the clusters and their numbers."""
 
     clusters: int = option(
@@ -53,9 +54,9 @@ class ClusterOptions(SceneOptions):
     fuzziness: float = option(
         2.0, number(1.05, 10), "M", "Evidence",
         "The fuzzifier: near 1, each pixel belongs to one cluster; higher, to several.")
-    model: str | None = option(
-        None, str, "FILE.onnx", "Evidence",
-        "A shape model to use in place of the shipped one.")
+    hints: Any = option(
+        None, vector, "VECTOR", "Evidence",
+        "Points or lines known to be on roads. They decide which clusters are road.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,11 +92,14 @@ class RoadOptions(ClusterOptions):
         super().__post_init__()
         if self.is_single_tree and not self.tree:
             raise InputError("--max-gap inf joins all nodes in a tree. Add --tree, or give metres.")
-        if self.road_clusters and self.evidence in ("model", "mask"):
+        picks = [flag(key) for key in ("road_clusters", "hints") if getattr(self, key) is not None]
+        if picks and self.evidence in ("model", "mask"):
             raise InputError(
                 f"--evidence {self.evidence} uses no clusters. "
-                "Drop --road-clusters, or give --evidence fcm."
+                f"Drop {picks[0]}, or give --evidence auto or fcm."
             )
+        if len(picks) == 2:
+            raise InputError("--road-clusters and --hints both pick the road clusters. Drop one.")
         if self.road_clusters and max(self.road_clusters) > self.clusters:
             raise InputError(
                 f"--road-clusters names {max(self.road_clusters)}, but clusters are numbered from "
@@ -113,3 +117,19 @@ class RoadOptions(ClusterOptions):
         if self.morphology is not None:
             return self.morphology
         return (("open", 1), ("close", 2)) if self.evidence == "fcm" else ()
+
+
+# fmt: off
+@dataclass(frozen=True, kw_only=True)
+class EvaluateOptions(RoadOptions):
+    truth_width: float = option(
+        8.0, number(1, 100), "METRES", "Truth",
+        "How wide true centrelines are drawn. Active nodes further off are left out of the RMSE.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainOptions(ModelOptions):
+    minutes: float = option(
+        10.0, number(0.05, 7 * 24 * 60), "N", "Training",
+        "How long the whole command may take.")
+# fmt: on

@@ -1,70 +1,105 @@
 """The road pipeline: plan, fit, map, gather, stitch, finish."""
 
-from functools import partial
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from tiledroads.engine.layers import ALIGN, Layer, Region, Task, gather
-from tiledroads.engine.run import Progress, embedded, plan_regions
-from tiledroads.geo.mosaic import Mosaic
-from tiledroads.geo.sources import Sources
-from tiledroads.jobs.roads import gaps, junctions, tidy
-from tiledroads.jobs.roads.evidence import ShapeEvidence, fit_evidence
-from tiledroads.jobs.roads.finish import to_network
-from tiledroads.jobs.roads.fit import COARSEST_M
-from tiledroads.jobs.roads.mask import RoadMask
+import shapely
+
+from tiledroads.engine.checkpoints import Checkpoints, checkpoints_for
+from tiledroads.engine.cluster import engine_for
+from tiledroads.engine.run import Engine, Progress
+from tiledroads.geo.files import Staging
+from tiledroads.geo.inputs import Sources
+from tiledroads.geo.paths import PathLike
+from tiledroads.geo.vectors import VectorLayer
+from tiledroads.jobs.roads.finish import join_tiles
+from tiledroads.jobs.roads.fit import Fit, fit_scene
 from tiledroads.jobs.roads.network import RoadNetwork
 from tiledroads.jobs.roads.options import RoadOptions
-from tiledroads.jobs.roads.stitch import single_tree, stitch, with_loops
-from tiledroads.jobs.roads.tile import TileGatherer, TileGraph
-from tiledroads.kernels.arrays import round_up
+from tiledroads.jobs.roads.outputs import Outputs
+from tiledroads.jobs.roads.plan import Plan, plan_run
+from tiledroads.jobs.roads.provenance import about, recipe
+from tiledroads.jobs.roads.records import Recorder, Records, merge
+from tiledroads.jobs.roads.stages import Stages
 
 
-def extract(source: Sources, *, progress: Progress | None = None, **options: Any) -> RoadNetwork:
+def extract(
+    source: Sources,
+    output: PathLike | None = None,
+    *,
+    active_nodes: PathLike | None = None,
+    mask: PathLike | None = None,
+    membership: PathLike | None = None,
+    report: PathLike | None = None,
+    overwrite: bool = False,
+    client: Any = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> RoadNetwork:
     """Extract one road network from a raster, or from several as a mosaic.
 
-    The options are those of `tiledroads extract`, with underscores: `evidence="fcm"`,
-    `road_clusters=[2, 5]`, `max_gap=20`. `progress` is told the tiles done and their number.
-    Raises `InputError` for a source or an option that cannot be used.
+    The keywords are the options of `tiledroads extract`, with underscores: `evidence="fcm"`,
+    `road_clusters=[2, 5]`, `max_gap=20`. `client` is a Dask client to run on, and `progress` is
+    told the tiles done and their number. Raises `InputError` for what cannot be used.
     """
-    chosen = RoadOptions.from_keywords(options)
-    mosaic = Mosaic.open(source, chosen, coarsest=COARSEST_M, is_mask=chosen.evidence == "mask")
-    return join_tiles(map_tiles(mosaic, chosen, progress), mosaic, chosen)
+    timings: dict[str, float] = {}
+    with _timed(timings, "plan"):
+        chosen = RoadOptions.from_keywords(options)
+        outputs = Outputs(output, active_nodes, mask, membership, report)
+        outputs.check_names(overwrite=overwrite)
+        plan = plan_run(source, chosen)
+        outputs.check_against(plan.mosaic, chosen)
+    made_of = recipe(plan, chosen, outputs.pictures)
+    with (
+        engine_for(chosen, client) as engine,
+        checkpoints_for(plan.mosaic, made_of, chosen.work_dir, output) as checkpoints,
+        Staging(overwrite=overwrite) as staging,
+    ):
+        with _timed(timings, "fit"):
+            fit = checkpoints.fitted(lambda: fit_scene(plan, chosen, engine).to_arrays())
+            stages = Stages.of(plan, Fit.from_arrays(fit), chosen)
+        with _timed(timings, "map and gather"):
+            records = map_regions(
+                plan, Recorder(stages, outputs.pictures), engine, checkpoints, progress
+            )
+        with _timed(timings, "stitch and finish"):
+            roads = network_of(plan, records, chosen)
+        with _timed(timings, "write"):
+            outputs.write_data(staging, roads, records, plan.mosaic)
+        if report:
+            from tiledroads.jobs.roads.reporting import report_page
+
+            page = report_page(roads, records, stages, engine, timings)
+            outputs.scratch(staging, "report").write_bytes(page)
+    return roads
 
 
-def map_tiles(
-    mosaic: Mosaic, options: RoadOptions, progress: Progress | None = None
-) -> list[TileGraph]:
-    with embedded(options.workers) as engine:
-        stretch, to_evidence = fit_evidence(mosaic, options, engine)
-        to_mask = RoadMask(options)
-        to_graph = TileGatherer(options, mosaic.grid.resolution)
-        halo = to_evidence.reach + round_up(to_mask.reach + to_graph.reach, ALIGN)
-
-        def tasks_of(region: Region) -> list[Task]:
-            image = Layer.read(partial(mosaic.read, stretch=stretch), region, halo=halo, planes=4)
-            evidence = image.map(to_evidence, reach=to_evidence.reach, planes=1)
-            mask = evidence.map(to_mask, reach=to_mask.reach, planes=1)
-            for_width = [image] if isinstance(to_evidence, ShapeEvidence) else []
-            return gather(to_graph, mask, evidence, *for_width, reach=to_graph.reach)
-
-        return engine.run(tasks_of, plan_regions(mosaic, options.tile_size), progress)
+def map_regions(
+    plan: Plan, job: Recorder, engine: Engine, checkpoints: Checkpoints, progress: Progress | None
+) -> Records:
+    halo = job.stages.halo
+    checkpoints.complete(engine, job, plan.regions, halo=halo, merge=merge, progress=progress)
+    return Records(checkpoints, plan.regions)
 
 
-def join_tiles(tiles: list[TileGraph], mosaic: Mosaic, options: RoadOptions) -> RoadNetwork:
-    candidates, in_forest = stitch(tiles, mosaic.grid.resolution)
-    if options.is_single_tree:
-        graph = single_tree(candidates)
-    else:
-        graph = candidates.keeping(in_forest) if options.tree else with_loops(candidates, in_forest)
-        graph = tidy.without_faint_tails(gaps.without_long_gaps(graph, options.max_gap))
-        graph = gaps.with_bridges(
-            tidy.without_spurs(graph), options.max_gap, loops=not options.tree
-        )
-        graph = tidy.without_islands(graph, options.threshold)
-        graph = junctions.centred(junctions.merged(tidy.reaching_borders(graph)))
-        graph = tidy.smoothed(tidy.without_doubles(graph))
-    observed = sum(tile.observed for tile in tiles)
-    graph = tidy.without_doubles(graph)
-    return to_network(
-        graph, candidates, mosaic, simplify=not options.is_single_tree, observed=observed
-    )
+def network_of(plan: Plan, records: Records, options: RoadOptions) -> RoadNetwork:
+    mosaic = plan.mosaic
+    cores = [region.core for region in plan.regions]
+    layers, totals = join_tiles(records.graphs_in, cores, mosaic, options)
+    observed, pixels = records.coverage()
+    # A straight border is a curve in another projection.
+    polygons = shapely.transform(shapely.get_parts(observed.segmentize(512)), mosaic.to_output)
+    layers["coverage"] = VectorLayer.of("Polygon", mosaic.output_crs, polygons)
+    made = about(plan, options)
+    extra = {"dates": made["dates"]} if made["dates"] else {}
+    area = round(pixels * mosaic.grid.resolution**2 / 1e6, 6)
+    return RoadNetwork(layers, {**totals, "observed_km2": area, **extra}, made)
+
+
+@contextmanager
+def _timed(timings: dict[str, float], stage: str) -> Iterator[None]:
+    start = time.perf_counter()
+    yield
+    timings[stage] = time.perf_counter() - start

@@ -1,22 +1,23 @@
 """The sheet from which an operator picks the road clusters."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import cv2
 import numpy as np
 
-from tiledroads.engine.run import embedded
+from tiledroads.engine.cluster import engine_for
 from tiledroads.engine.sample import sample_windows
 from tiledroads.errors import InputError
-from tiledroads.geo.files import staged
-from tiledroads.geo.mosaic import Mosaic
-from tiledroads.geo.sources import PathLike, Sources
-from tiledroads.jobs.roads.fit import COARSEST_M, Clusters, fit_clusters, fit_stretch
+from tiledroads.geo.files import Staging, check_distinct, check_output
+from tiledroads.geo.inputs import Sources
+from tiledroads.geo.paths import PathLike
+from tiledroads.jobs.roads.fit import Clusters, fit_clusters, fit_stretch
 from tiledroads.jobs.roads.options import ClusterOptions
+from tiledroads.jobs.roads.plan import plan_run
 from tiledroads.kernels import fuzzy
 from tiledroads.kernels.arrays import Bytes
-from tiledroads.kernels.shape_model import ShapeModel
 
 _ROWS = 4
 _PANEL = 256
@@ -52,24 +53,40 @@ class ClusterSheet:
         }
 
     def to_file(self, path: PathLike, *, overwrite: bool = False) -> None:
-        with staged(path, ".png", overwrite=overwrite) as scratch:
-            scratch.write_bytes(cv2.imencode(".png", self.picture[..., ::-1])[1].tobytes())
+        with Staging(overwrite=overwrite) as staging:
+            png = cv2.imencode(".png", self.picture[..., ::-1])[1]
+            staging.scratch(path, [".png"]).write_bytes(png.tobytes())
 
 
-def clusters(source: Sources, **options: Any) -> ClusterSheet:
+def clusters(
+    source: Sources,
+    output: PathLike | None = None,
+    *,
+    overwrite: bool = False,
+    client: Any = None,
+    **options: Any,
+) -> ClusterSheet:
     """Fit the clusters that `extract` would with the same source and options, and draw them."""
     chosen = ClusterOptions.from_keywords(options)
-    mosaic = Mosaic.open(source, chosen, coarsest=COARSEST_M)
-    with embedded(chosen.workers) as engine:
+    if output is not None:
+        check_output(output, [".png"], overwrite=overwrite)
+    plan = plan_run(source, chosen)
+    mosaic = plan.mosaic
+    check_distinct([output], [file.path for file in mosaic.sources])
+    assert plan.model is not None
+    with engine_for(chosen, client) as engine:
         windows = sample_windows(mosaic, engine, chosen.seed)
         if not windows:
             raise InputError("Every pixel is no-data. Check the source, or give another --nodata.")
         stretch = fit_stretch(mosaic, windows)
-        fit = fit_clusters(mosaic, windows, stretch, ShapeModel.load(chosen.model), chosen, engine)
-        fullest = sorted(windows, key=lambda window: -window.values.size)[:_ROWS]
-        rows = [_row(mosaic.read(window.box, stretch), fit) for window in fullest]
+        fit = fit_clusters(mosaic, windows, stretch, plan.model, chosen, engine)
+        shown = engine.each(partial(mosaic.read, stretch=stretch), [w.box for w in windows[:_ROWS]])
+    rows = [_row(planes, fit) for planes in shown]
     grid = [[_framed(panel) for panel in row] for row in [_headings(fit), *rows]]
-    return ClusterSheet(fit, np.vstack([np.hstack(row) for row in grid]))
+    sheet = ClusterSheet(fit, np.vstack([np.hstack(row) for row in grid]))
+    if output is not None:
+        sheet.to_file(output, overwrite=overwrite)
+    return sheet
 
 
 def _row(planes: Bytes, fit: Clusters) -> list[Bytes]:

@@ -19,11 +19,13 @@ def stitch(tiles: list[TileGraph], resolution: float) -> tuple[Graph, Bools]:
     What a tile rejected is the heaviest edge of a cycle, so no wider view can choose it.
     """
     nodes = np.concatenate([np.empty(0, NODE), *(tile.nodes for tile in tiles)])
-    nodes = nodes[np.argsort(nodes["id"])]
+    nodes = nodes.take(np.argsort(nodes["id"], kind="stable"))
     candidates = np.concatenate([np.empty(0, CANDIDATE), *(tile.candidates for tile in tiles)])
-    candidates = candidates[kruskal_order(candidates["ids"], candidates["weight"])]
     edges = np.searchsorted(nodes["id"], candidates["ids"])
-    in_forest = ~candidates["rejected"]
+    found = np.append(nodes["id"], -1)[edges] == candidates["ids"]
+    kept = np.flatnonzero(found[:, 0] & found[:, 1])  # Others lead out of the area at hand.
+    kept = kept[kruskal_order(edges[kept], candidates["weight"][kept])]
+    edges, in_forest = edges[kept], ~candidates["rejected"][kept]
     in_forest[in_forest] = kruskal(edges[in_forest], len(nodes))
     return Graph(nodes, edges, np.zeros(len(edges), bool), resolution), in_forest
 

@@ -1,4 +1,4 @@
-"""Clean-ups with no bounded reach, which therefore wait for the whole graph."""
+"""Clean-ups of the stitched graph."""
 
 from dataclasses import replace
 
@@ -6,18 +6,14 @@ import numpy as np
 
 from tiledroads.jobs.roads.gaps import dead_ends
 from tiledroads.jobs.roads.graph import Graph
-from tiledroads.kernels.arrays import Bools, norm, sum_by, unit
-from tiledroads.kernels.graphs import components
+from tiledroads.kernels.arrays import Bools, norm, unit
 
 SHORTEST_SPUR_M = 8.0
 SPUR_RADII = 1.6
 """A stub to the corner of a square end is 1.41 times as long as the road's half width."""
-SHORTEST_ISLAND_M = 50.0
-SURE_SHARE = 0.5
-"""A piece of network must somewhere have evidence this far from the threshold towards 1."""
 
 
-def _at_border(graph: Graph) -> Bools:
+def at_border(graph: Graph) -> Bools:
     """The nodes whose road touches no-data."""
     return np.asarray(graph.nodes["clearance"] <= graph.nodes["radius"] + 3)
 
@@ -77,23 +73,11 @@ def smoothed(graph: Graph) -> Graph:
     return graph.moved(node, graph.points[node] + shift)
 
 
-def without_islands(graph: Graph, threshold: float) -> Graph:
-    """Drop the pieces that are short or never sure, unless they run off the imagery."""
-    count = len(graph.nodes)
-    piece = components(graph.edges, count)[graph.edges[:, 0]]
-    length = sum_by(piece, graph.lengths * (1 - graph.inferred), count)
-    leaves = _at_border(graph)[graph.edges].sum(axis=1)
-    length *= np.where(sum_by(piece, leaves, count) > 0, 2, 1)
-    sure = graph.evidence >= threshold + SURE_SHARE * (1 - threshold)
-    good = (length >= graph.pixels(SHORTEST_ISLAND_M)) & (sum_by(piece, sure, count) > 0)
-    return graph.keeping(good[piece])
-
-
 def reaching_borders(graph: Graph) -> Graph:
     """Give back what thinning took from the roads that run off the imagery."""
     ends, heading, _ = dead_ends(graph)
     clearance = graph.nodes["clearance"][ends]
-    near = _at_border(graph)[ends]
+    near = at_border(graph)[ends]
     step = np.maximum(clearance[near] - 1, 0)[:, None] * heading[near]
     return graph.moved(ends[near], graph.points[ends[near]] + step)
 

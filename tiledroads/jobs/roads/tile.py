@@ -15,7 +15,7 @@ from tiledroads.kernels.arrays import Bools, Bytes, Floats, Ints, round_up, unit
 from tiledroads.kernels.graphs import kruskal, kruskal_order
 
 RIDGE_SCALE = 2
-"""Working pixels in a ridge pixel."""
+"""Mask pixels in a ridge pixel."""
 
 _DEEPEST = thinning.PASSES // 2 * RIDGE_SCALE
 
@@ -31,7 +31,7 @@ NODE = np.dtype(
     ]
 )
 CANDIDATE = np.dtype([("ids", np.int64, 2), ("weight", np.int64), ("rejected", np.bool_)])
-Records = NDArray[np.void]
+Rows = NDArray[np.void]
 
 
 @dataclass(frozen=True)
@@ -41,36 +41,56 @@ class TileGraph:
     Those not rejected are the tile's forest and its seam edges. Lengths are working pixels.
     """
 
-    nodes: Records
-    candidates: Records
-    observed: int
-    """Pixels with imagery."""
+    nodes: Rows
+    candidates: Rows
 
 
 @dataclass(frozen=True)
 class TileGatherer:
+    """On a fine working grid it first thins the layers out, to pixels of about a metre."""
+
     options: RoadOptions
     resolution: float
 
     @property
+    def fineness(self) -> int:
+        return 1 if self.resolution > 0.7 else 2 if self.resolution > 0.35 else 4
+
+    @property
+    def _pixel_m(self) -> float:
+        return self.fineness * self.resolution
+
+    @property
     def _spacing(self) -> int:
-        return max(round(self.options.grid_spacing / self.resolution / RIDGE_SCALE), 2)
+        return max(round(self.options.grid_spacing / self._pixel_m / RIDGE_SCALE), 2)
 
     @property
     def _clearance(self) -> int:
         """Enough for the two ends of the longest bridge to vouch for all of it."""
         gap = 0 if self.options.is_single_tree else self.options.max_gap
-        return max(math.ceil(0.55 * gap / self.resolution) + 16, 2 * _DEEPEST)
+        return max(math.ceil(0.55 * gap / self._pixel_m) + 16, 2 * _DEEPEST)
 
     @property
     def reach(self) -> int:
         nodes = RIDGE_SCALE * active_nodes.REACH_CELLS * self._spacing
-        return round_up(nodes + max(RIDGE_SCALE * thinning.REACH, self._clearance + 8), 2)
+        reach = nodes + max(RIDGE_SCALE * thinning.REACH, self._clearance + 8)
+        return self.fineness * round_up(reach, 2)
 
-    def __call__(
+    def __call__(self, tile: Box, *layers: Bytes) -> TileGraph:
+        """From the mask, the evidence and, where widths are to be read from it, the image."""
+        if not layers[0].any():
+            return TileGraph(np.empty(0, NODE), np.empty(0, CANDIDATE))
+        step = self.fineness
+        thinned = (np.ascontiguousarray(layer[:, ::step, ::step]) for layer in layers)
+        graph = self._gather(Box(*(side // step for side in tile)), *thinned)
+        for field in ("position", "width", "radius", "clearance"):
+            graph.nodes[field] *= step
+        return graph
+
+    def _gather(
         self, tile: Box, mask: Bytes, evidence: Bytes, image: Bytes | None = None
     ) -> TileGraph:
-        window = tile.grown(self.reach)
+        window = tile.grown(self.reach // self.fineness)
         coarse = thinning.without_holes(thinning.halve((mask[0] > 0).view(np.uint8)))
         corner = window.top // RIDGE_SCALE, window.left // RIDGE_SCALE
         found = active_nodes.find(thinning.ridge(coarse), corner, self._spacing)
@@ -86,11 +106,10 @@ class TileGatherer:
             _measure(nodes, normals[owned], on_chain[owned], window, mask[0], evidence[0], image)
             nodes["radius"] = _depth(coarse, nodes["position"], window, _DEEPEST)
             nodes["clearance"] = _clearance(nodes["position"], window, evidence[0], self._clearance)
-        observed = np.count_nonzero(evidence[0][tile.within(window)])
-        return TileGraph(nodes, _candidates(found, ids, owned), int(observed))
+        return TileGraph(nodes, _candidates(found, ids, owned))
 
 
-def _candidates(found: active_nodes.ActiveNodes, ids: Ints, owned: Bools) -> Records:
+def _candidates(found: active_nodes.ActiveNodes, ids: Ints, owned: Bools) -> Rows:
     pairs = found.touching[owned[found.touching[:, 0]]]
     weight = ((found.position[pairs[:, 0]] - found.position[pairs[:, 1]]) ** 2).sum(axis=1)
     order = kruskal_order(pairs, weight)
@@ -116,7 +135,7 @@ def _normals(found: active_nodes.ActiveNodes) -> tuple[Floats, Bools]:
 
 
 def _measure(
-    nodes: Records,
+    nodes: Rows,
     normals: Floats,
     on_chain: Bools,
     window: Box,

@@ -1,0 +1,110 @@
+"""Running a job on a `distributed` cluster. A region is one task there."""
+
+import pickle
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any
+
+import cloudpickle
+import cv2
+
+from tiledroads.engine.layers import Region
+from tiledroads.engine.run import Engine, Item, Job, Result, as_finished, compute, embedded
+from tiledroads.errors import InputError, TiledroadsError, require
+from tiledroads.geo.mosaic import bounded_cache
+from tiledroads.options import SceneOptions
+from tiledroads.version import VERSION
+
+
+@contextmanager
+def engine_for(options: SceneOptions, client: Any = None) -> Iterator[Engine]:
+    """The cluster of `client` or `--scheduler`, or else threads in this process."""
+    if client is None and not options.scheduler:
+        with embedded(options.workers) as threads:
+            yield threads
+        return
+    if client is not None and options.scheduler:
+        raise InputError("client and scheduler both name a cluster. Drop one.")
+    require("distributed", "cluster")
+    from distributed import Client, KilledWorker
+
+    with ExitStack() as stack:
+        if client is None:
+            try:
+                client = stack.enter_context(Client(options.scheduler, set_as_default=False))
+            except (OSError, ValueError, TypeError) as error:
+                raise InputError(
+                    f"Cannot reach a Dask scheduler at {options.scheduler}: {error}. "
+                    "Check the address, and that `dask scheduler` is running."
+                ) from None
+        elif not isinstance(client, Client):
+            raise InputError(f"client cannot be a {type(client).__name__}: give a Dask Client.")
+        _check_versions(client)
+        try:
+            yield Cluster(client)
+        except KilledWorker:
+            raise TiledroadsError(
+                "Several workers died on one region, most likely for lack of memory. Give each "
+                "thread what --dry-run says, and run the same command again."
+            ) from None
+        except CancelledError:
+            raise TiledroadsError(
+                "The cluster dropped the work. Check the scheduler, and run the same command again."
+            ) from None
+
+
+@dataclass(frozen=True)
+class Cluster:
+    client: Any
+
+    def each(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        results = dict(self._map(function, items))
+        return [results[index] for index in range(len(results))]
+
+    def run(self, job: Job, regions: Iterable[Region]) -> Iterator[tuple[Region, list[Any]]]:
+        regions = list(regions)
+        for index, results in self._map(partial(compute, job), regions):
+            yield regions[index], results
+
+    def _map(
+        self, function: Callable[[Item], Result], items: Iterable[Item]
+    ) -> Iterator[tuple[int, Result]]:
+        # Sent once, and as a task rather than scattered, so that it outlives a worker.
+        shared = self.client.submit(bytes, cloudpickle.dumps(function), pure=False)
+        executor, pickled = self.client.get_executor(pure=False), list(map(pickle.dumps, items))
+        yield from as_finished(
+            lambda index: executor.submit(_call, VERSION, shared, pickled[index]),
+            range(len(pickled)),
+            lambda: 2 * max(sum(self.client.nthreads().values()), 1),
+        )
+
+
+def _call(version: str, function: bytes, item: bytes) -> Any:
+    if version != VERSION:  # On a worker that joined after the start.
+        raise InputError(f"A worker has tiledroads {VERSION}. Install {version} on every worker.")
+    cv2.setNumThreads(1)
+    with bounded_cache():
+        return _loaded(function)(pickle.loads(item))
+
+
+@lru_cache(maxsize=1)
+def _loaded(function: bytes) -> Any:
+    return pickle.loads(function)
+
+
+def _check_versions(client: Any) -> None:
+    def installed() -> str:  # Nested, so that a worker without the package can run it.
+        try:
+            from tiledroads.version import VERSION
+        except ImportError:
+            return "no tiledroads"
+        return VERSION
+
+    versions = client.run(installed, on_error="ignore")
+    if odd := [f"{worker} has {found}" for worker, found in versions.items() if found != VERSION]:
+        raise InputError(
+            f"Every worker needs tiledroads {VERSION}, but {'; '.join(odd[:10])}. Install it there."
+        )

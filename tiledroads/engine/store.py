@@ -1,0 +1,89 @@
+"""Named blobs, in memory or in a folder, and the arrays that they hold."""
+
+import io
+import shutil
+import tempfile
+import weakref
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Protocol
+from uuid import uuid4
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiledroads.errors import TiledroadsError
+from tiledroads.geo.paths import is_url
+from tiledroads.geo.stores import locate, writing
+
+
+class Store(Protocol):
+    """A `dict` is one."""
+
+    def __getitem__(self, name: str, /) -> bytes: ...
+
+    def __setitem__(self, name: str, data: bytes, /) -> None: ...
+
+
+class Folder:
+    """A blob appears whole or not at all."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._system, self._path = locate(name)
+
+    def __getitem__(self, name: str) -> bytes:
+        try:
+            return bytes(self._system.cat_file(f"{self._path}/{name}"))
+        except OSError as error:
+            raise TiledroadsError(
+                f"Cannot read {name} back from {self.name}: {error}. Run the same command again."
+            ) from None
+
+    def __setitem__(self, name: str, data: bytes) -> None:
+        path = f"{self._path}/{name}"
+        with writing(self.name):
+            if is_url(self.name):
+                self._system.pipe_file(path, data)
+                return
+            partial = Path(f"{path}.{uuid4().hex}.partial")
+            partial.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                partial.write_bytes(data)
+                partial.replace(path)
+            finally:
+                partial.unlink(missing_ok=True)
+
+    def names(self) -> set[str]:
+        with writing(self.name):
+            paths = self._system.ls(self._path, False) if self._system.exists(self._path) else []
+        return {path.rstrip("/").rpartition("/")[2] for path in paths}
+
+
+def scratch_folder() -> Folder:
+    """A temporary folder, which lasts as long as something refers to it."""
+    with writing(tempfile.gettempdir()):
+        folder = Folder(tempfile.mkdtemp(prefix="tiledroads-"))
+    weakref.finalize(folder, shutil.rmtree, folder.name, ignore_errors=True)
+    return folder
+
+
+def pack(arrays: Mapping[str, Any]) -> bytes:
+    buffer = io.BytesIO()
+    np.savez(buffer, allow_pickle=False, **arrays)
+    return buffer.getvalue()
+
+
+def unpack(data: bytes) -> Mapping[str, NDArray[Any]]:
+    """Each array is decoded when it is asked for."""
+    arrays: Mapping[str, NDArray[Any]] = np.load(io.BytesIO(data))
+    return arrays
+
+
+def is_whole(data: bytes) -> bool:
+    """Whether packed arrays pass their checksums, as they may not after a power cut."""
+    try:
+        return zipfile.ZipFile(io.BytesIO(data)).testzip() is None
+    except zipfile.BadZipFile:
+        return False

@@ -1,0 +1,91 @@
+"""xarray's DataArrays, coming in and going out."""
+
+from dataclasses import replace
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from rasterio import Affine
+from rasterio.enums import ColorInterp, MaskFlags
+
+from tiledroads.errors import InputError, require
+from tiledroads.geo.access import Access
+from tiledroads.geo.box import Box
+from tiledroads.geo.grid import Grid
+from tiledroads.geo.sources import Source, describe
+from tiledroads.options import SceneOptions
+
+_NAME = "The array"
+_AXES = (("y", "x"), ("latitude", "longitude"), ("lat", "lon"))
+
+
+def is_xarray(source: object) -> bool:
+    return type(source).__module__.startswith("xarray.")
+
+
+def describe_array(array: Any, options: SceneOptions, *, is_mask: bool) -> Source:
+    require("rioxarray", "xarray")
+    dataset = _AsDataset(array)
+    source = describe(_NAME, dataset, options, Access(), is_mask=is_mask)
+    return replace(source, array=dataset)
+
+
+def to_data_array(data: Any, grid: Grid, box: Box, name: str) -> Any:
+    require("rioxarray", "xarray")
+    import xarray
+
+    transform = grid.transform * Affine.translation(box.left, box.top)
+    y = transform.f + transform.e * (np.arange(box.shape[0]) + 0.5)
+    x = transform.c + transform.a * (np.arange(box.shape[1]) + 0.5)
+    array = xarray.DataArray(data, {"y": y, "x": x}, ("y", "x"), name)
+    array.rio.write_transform(transform, inplace=True)
+    return array.rio.write_crs(grid.crs, inplace=True) if grid.crs else array
+
+
+class _AsDataset:
+    """As much of rasterio's dataset as describing and reading use."""
+
+    driver = "xarray"
+    files: tuple[str, ...] = ()
+    gcps = ((), None)
+    rpcs = None
+    block_shapes = ((1, 1),)
+    mask_flag_enums = ([MaskFlags.all_valid],)
+
+    def __init__(self, array: Any) -> None:
+        axes = next((pair for pair in _AXES if set(pair) <= set(array.dims)), None)
+        if axes is None:
+            raise InputError(f"{_NAME} has no dimensions y and x. Rename its rows and columns.")
+        layers = list(array.data_vars.values()) if hasattr(array, "data_vars") else [array]
+        first = layers[0].rio.set_spatial_dims(*axes[::-1])
+        self.crs, self.nodata = first.rio.crs, first.rio.nodata
+        self.transform = first.rio.transform(recalc=first.rio.transform().is_rectilinear)
+        if hasattr(array, "data_vars"):
+            array = array.to_dataarray("band")
+        array = array.squeeze([d for d in array.dims if array.sizes[d] == 1 and d not in axes])
+        others = [dimension for dimension in array.dims if dimension not in axes]
+        if len(others) > 1 or "time" in others:
+            raise InputError(
+                f"{_NAME} has the dimensions {', '.join(map(str, array.dims))}. Give one image: "
+                "select a time, or take a median over them."
+            )
+        self._array = (array if others else array.expand_dims("band")).transpose(..., *axes)
+        self.count, self.height, self.width = self._array.shape
+        self.shape = self.height, self.width
+        self.dtypes = ["uint8" if array.dtype == bool else array.dtype.name] * self.count
+        self.descriptions = tuple(self._array[self._array.dims[0]].values.tolist())
+        self.colorinterp = (ColorInterp.undefined,) * self.count
+
+    def overviews(self, band: int) -> list[int]:
+        return []
+
+    def read(
+        self, bands: tuple[int, ...], *, window: Any, out_shape: Any, out_dtype: Any, **_: Any
+    ) -> NDArray[Any]:
+        part = self._array[:, slice(*window[0]), slice(*window[1])][[band - 1 for band in bands]]
+        values = part.compute(scheduler="synchronous").values.astype(out_dtype or np.uint8)
+        if values.shape[1:] == out_shape:
+            return np.asarray(values)
+        planes = [cv2.resize(v, out_shape[::-1], interpolation=cv2.INTER_AREA) for v in values]
+        return np.stack(planes)

@@ -1,0 +1,74 @@
+"""From what the user names to a list of files and URLs."""
+
+import glob
+import os
+from pathlib import Path
+
+from charset_normalizer import from_path
+
+from tiledroads.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+RASTER_SUFFIXES = {".tif", ".tiff", ".jp2", ".img", ".png", ".jpg", ".jpeg"}
+
+
+def is_url(name: PathLike) -> bool:
+    return "://" in str(name) or str(name).startswith("/vsi")
+
+
+def expand(name: PathLike) -> list[str]:
+    """Folders and globs in name order, and the lines of an `@list` in theirs."""
+    name = os.fspath(name).removeprefix("file://")
+    if is_url(name):
+        return [name]
+    path = Path(name).expanduser()
+    if path.is_file():
+        return [str(path.absolute())]
+    if name.startswith("@"):
+        return _listed(Path(name[1:]).expanduser())
+    is_folder = bool(name) and path.is_dir()
+    matches = path.iterdir() if is_folder else _matches(path)
+    found = [m for m in matches if m.suffix.lower() in RASTER_SUFFIXES and m.name[0] != "."]
+    if not found:
+        problem = "holds no rasters" if is_folder else "does not exist"
+        raise InputError(f"{name} {problem}. Check the path.")
+    return sorted(str(match.absolute()) for match in found)
+
+
+def _matches(pattern: Path) -> list[Path]:
+    """Brackets in the name of a folder that exists are no pattern."""
+    folder = next(parent for parent in pattern.absolute().parents if parent.is_dir())
+    rest = str(pattern.absolute().relative_to(folder))
+    return [folder / name for name in glob.glob(rest, root_dir=folder, recursive=True)]  # noqa: PTH207
+
+
+def _listed(path: Path) -> list[str]:
+    """One source a line, relative to the list or else to the current folder."""
+    try:
+        text = from_path(path, cp_isolation=["ascii", "utf_8", "utf_16", "cp1252"]).best()
+    except OSError as error:
+        raise InputError(
+            f"Cannot open the list {path}: {error.strerror}. Check the path."
+        ) from None
+    lines = [line.strip().strip("\"'") for line in str(text or "").splitlines()]
+    paths: list[str] = []
+    problems: list[str] = []
+    for line in (line for line in lines if line and not line.startswith("#")):
+        line = line if is_url(line) else line.replace("\\", "/")
+        beside = path.absolute().parent / line
+        try:
+            here = is_url(line) or (not beside.exists() and Path(line).expanduser().exists())
+            paths += expand(line if here else beside)
+        except (InputError, OSError, ValueError):
+            problems.append(line)
+    if problems:
+        raise InputError(f"{path} lists sources that do not exist:" + listing(problems))
+    if not paths:
+        raise InputError(f"{path} lists no sources. Give a text file with one path or URL a line.")
+    return paths
+
+
+def listing(items: list[str], most: int = 200) -> str:
+    more = [f"and {len(items) - most:,} more"] if len(items) > most else []
+    return "".join(f"\n  {item}" for item in items[:most] + more)

@@ -1,0 +1,84 @@
+"""Gathering what the report shows."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from tiledroads.engine.layers import ALIGN, Region, gather
+from tiledroads.engine.run import Engine, compute
+from tiledroads.geo.box import Box
+from tiledroads.jobs.roads.mask import ROAD
+from tiledroads.jobs.roads.network import RoadNetwork
+from tiledroads.jobs.roads.records import Records, in_overview
+from tiledroads.jobs.roads.stages import Stages
+from tiledroads.kernels.arrays import Bytes, Floats, trim
+from tiledroads.report.page import CloseUp, RoadReport, render
+
+_CLOSE_UPS = 4
+_SIDE = 6 * ALIGN
+
+
+def report_page(
+    roads: RoadNetwork, records: Records, stages: Stages, engine: Engine, timings: dict[str, float]
+) -> bytes:
+    mosaic = stages.mosaic
+    whole = in_overview(mosaic.extent, mosaic.extent)
+    overview = np.zeros((4, *whole.shape), np.uint8)
+    for box, planes in records.pictures("overview"):
+        overview[:, *box.within(whole)] = planes
+
+    def lines() -> Iterator[tuple[NDArray[Any], Floats]]:
+        for table in roads.layers["edges"].batches():
+            on_grid = shapely.transform(shapely.from_wkb(table["geometry"]), mosaic.from_output)
+            yield on_grid, table["confidence"].to_numpy()
+
+    return render(
+        RoadReport(
+            extent=mosaic.extent,
+            resolution=mosaic.grid.resolution,
+            overview=overview,
+            lines=lines(),
+            close_ups=engine.each(partial(_close_up, stages), _busy_places(roads, stages)),
+            totals=roads.totals,
+            timings=timings,
+            sources=roads.about["sources"],
+            options=roads.about["options"],
+            version=roads.about["version"],
+        )
+    )
+
+
+def _busy_places(roads: RoadNetwork, stages: Stages) -> list[Box]:
+    """Squares drawn by lot, each with a chance that follows its number of nodes."""
+    rng, mosaic = np.random.default_rng(0), stages.mosaic
+    extent = mosaic.extent.snapped(ALIGN)
+    some = [
+        table["geometry"].take(rng.permutation(len(table))[:50])
+        for table in roads.layers["nodes"].batches()
+    ]
+    points = shapely.get_coordinates(np.concatenate(list(map(shapely.from_wkb, some))))
+    corners = (mosaic.from_output(rng.permutation(points)) - extent.corner) // _SIDE * _SIDE
+    last = np.maximum(np.subtract(extent.shape, _SIDE), 0)
+    corners = (corners.clip(0, last) + extent.corner).astype(int).tolist()
+    squares = (Box(top, left, top + _SIDE, left + _SIDE) & extent for top, left in corners)
+    return list(dict.fromkeys(squares))[:_CLOSE_UPS]
+
+
+def _close_up(stages: Stages, box: Box) -> CloseUp:
+    def show(tile: Box, *layers: Bytes) -> CloseUp:
+        nodes = stages.to_graph(tile, *layers[:2]).nodes
+        part = tile & stages.mosaic.extent
+        mask, evidence, image = (trim(layer, reach)[:, *part.within(tile)] for layer in layers)
+        points = nodes["position"][~nodes["faint"]]
+        points = points[((points >= part[:2]) & (points < part[2:])).all(axis=1)]
+        return CloseUp(part, image, evidence[0], mask[0] == ROAD, points)
+
+    reach = stages.to_graph.reach
+    tiles: list[CloseUp] = compute(
+        lambda r: gather(show, *stages.layers(r), reach=reach), Region(box, _SIDE)
+    )
+    return tiles[0]

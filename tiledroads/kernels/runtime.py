@@ -1,0 +1,84 @@
+"""What runs a model: ONNX Runtime, or a Python callable. Both are loaded once in a process."""
+
+import os
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+# The runtime reads this once, on import, and otherwise sends telemetry.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import onnxruntime
+
+onnxruntime.disable_telemetry_events()  # In case the host program imported it first.
+
+_TYPES = {"tensor(uint8)": np.uint8, "tensor(float16)": np.float16, "tensor(double)": np.float64}
+_LOADING = threading.Lock()
+
+
+@dataclass(frozen=True)
+class OnnxRunner:
+    """A model file as plain data, which can be sent to a worker."""
+
+    onnx: bytes
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        return dict(_session(self.onnx).get_modelmeta().custom_metadata_map)
+
+    @property
+    def window(self) -> tuple[int, int] | None:
+        """The only size of image that the model takes, if it is fixed."""
+        shape = self._input.shape
+        rows, columns = shape[1:3] if self._bands_last else shape[2:]
+        return (rows, columns) if isinstance(rows, int) and isinstance(columns, int) else None
+
+    def __call__(self, image: NDArray[Any]) -> NDArray[Any]:
+        batch = (image.transpose(1, 2, 0) if self._bands_last else image)[None]
+        batch = np.ascontiguousarray(batch, _TYPES.get(self._input.type, np.float32))
+        output = np.asarray(_session(self.onnx).run(None, {self._input.name: batch})[0][0])
+        return output.transpose(2, 0, 1) if self._bands_last and output.ndim == 3 else output
+
+    @property
+    def _input(self) -> Any:
+        return _session(self.onnx).get_inputs()[0]
+
+    @property
+    def _bands_last(self) -> bool:
+        return self._input.shape[-1] in (1, 3)
+
+
+@dataclass(frozen=True)
+class PythonRunner:
+    """A function of an image, or a class whose instances are such functions."""
+
+    model: Callable[..., Any]
+    window = None
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        return {}
+
+    def __call__(self, image: NDArray[Any]) -> NDArray[Any]:
+        with _LOADING:
+            function = _instance(self.model) if isinstance(self.model, type) else self.model
+        return np.asarray(function(np.ascontiguousarray(image, np.float32)))
+
+
+@lru_cache(maxsize=2)
+def _instance(kind: type) -> Any:
+    return kind()
+
+
+@lru_cache(maxsize=2)
+def _session(onnx: bytes) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1  # Dask owns the parallelism.
+    options.enable_mem_pattern = False  # It would keep a buffer for every shape of tile.
+    options.log_severity_level = 4
+    return onnxruntime.InferenceSession(onnx, options, providers=["CPUExecutionProvider"])
