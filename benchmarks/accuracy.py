@@ -49,10 +49,7 @@ def main() -> None:
     print("| F1 / APLS | " + " | ".join(f"`{kind}`" for kind in arguments.evidence) + " |")
     print("|---" * (len(arguments.evidence) + 1) + "|")
     for name in arguments.sets:
-        cells = [
-            measure(name, evidence=kind, model=arguments.model)
-            for kind in arguments.evidence
-        ]
+        cells = [measure(name, evidence=kind, model=arguments.model) for kind in arguments.evidence]
         print(f"| `{name}` | " + " | ".join(cells) + " |", flush=True)
     if "mass-large" not in arguments.sets:
         return

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import geopandas as gpd
 import numpy as np
-import pandas as pd
 from accuracy import measure
 from data import require_data
 
@@ -22,23 +21,27 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, default=5)
     arguments = parser.parse_args()
     scenes = require_data() / "roads/dubai-train"
-    roads = pd.concat(map(gpd.read_file, sorted(scenes.glob("*.truth.geojson"))), ignore_index=True)
-    roads = roads.to_crs(roads.estimate_utm_crs())
-    deleted = np.random.default_rng(0).random(len(roads)) < 0.3
-    layers = {
-        "Trained on all roads": roads,
-        "30% deleted, the rest shifted 4 m": roads[~deleted].translate(2.4, 3.2),
-    }
+    scratch = tempfile.TemporaryDirectory()
+    spoilt, rng, deleted = Path(scratch.name), np.random.default_rng(0), {}
+    for scene in sorted(scenes.glob("*.tif")):
+        roads = gpd.read_file(scene.with_suffix(".truth.geojson")).to_crs(32640)
+        gone = rng.random(len(roads)) < 0.3
+        deleted[scene] = roads[gone]
+        roads[~gone].translate(2.4, 3.2).to_file(spoilt / f"{scene.stem}.geojson")
+    layers = {"Trained on all roads": scenes, "30% deleted, the rest shifted 4 m": spoilt}
 
     print("| Model | F1 / APLS on `dubai-test` | Recall of the deleted roads |\n|---|---|---|")
 
     def report(label: str, model: str | Path) -> None:
-        recall = tiledroads.score(tiledroads.extract(scenes, model=model), roads[deleted])
+        scores = [
+            tiledroads.score(tiledroads.extract(s, model=model), d) for s, d in deleted.items()
+        ]
+        recall = np.average([s.completeness for s in scores], weights=[s.truth_km for s in scores])
         tested = measure("dubai-test", model=model)
-        print(f"| {label} | {tested} | {recall.completeness:.3f} |", flush=True)
+        print(f"| {label} | {tested} | {recall:.3f} |", flush=True)
 
     report("Built without Dubai", arguments.model)
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch as folder:
         for index, (label, layer) in enumerate(layers.items()):
             tuned = Path(folder, f"{index}.onnx")
             tiledroads.train(scenes, layer, tuned, model=arguments.model, minutes=arguments.minutes)

@@ -1,5 +1,7 @@
 """Scenes for the tests, and the checks that every network must pass."""
 
+from functools import cache
+
 import geopandas as gpd
 import networkx as nx
 import numpy as np
@@ -8,6 +10,7 @@ import shapely
 from rasterio import Affine
 from rasterio.features import rasterize
 from rasterio.warp import Resampling, calculate_default_transform, reproject
+from scipy import ndimage
 
 CRS = "EPSG:32633"
 # On multiples of 512 m, so that seams fall on multiples of the tile size in pixels.
@@ -103,3 +106,12 @@ def assert_same(first, second):
     for layer in ("edges", "nodes"):
         ours, theirs = getattr(first, layer).to_wkb(), getattr(second, layer).to_wkb()
         assert ours.to_dict("list") == theirs.to_dict("list")
+
+
+@cache
+def maze(side, seed=0):
+    """A mask of winding roads, with junctions, loops, dead ends and gaps."""
+    rng = np.random.default_rng(seed)
+    fields = [ndimage.zoom(rng.normal(size=(side // 60 + 2,) * 2), 60)[:side, :side] for _ in "abc"]
+    lines = [np.abs(field) < 4 * np.hypot(*np.gradient(field)) for field in fields]
+    return np.uint8(240) * ((lines[0] | lines[1]) & ~(lines[2] & (fields[0] + fields[1] > 0.7)))

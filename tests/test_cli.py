@@ -13,7 +13,6 @@ from rasterio import Affine
 from scenes import LEFT, TOP, draw, on_map, write
 
 import tiledroads
-from tiledroads.cli.main import run as run_command
 from tiledroads.geo import vectors
 
 COLUMNS = ["u", "v", "key", "length_m", "width_m", "confidence", "bridged_m", "geometry"]
@@ -21,14 +20,9 @@ STREETS = [[(0, 100), (400, 100)], [(250, 0), (250, 400)]]
 
 
 @pytest.fixture
-def run(monkeypatch, capsys, tmp_path):
-    monkeypatch.chdir(tmp_path)
+def run(run):
     write("mask.tif", draw(STREETS))
-
-    def call(*arguments):
-        return run_command(list(map(str, arguments))), *capsys.readouterr()
-
-    return call
+    return run
 
 
 def test_extract_writes_the_documented_geopackage(run, town_file, town_roads):

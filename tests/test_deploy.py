@@ -47,7 +47,7 @@ def library(name: str) -> ModuleType:
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
-        absent(f"{error.name} is not installed; it is in the dev extra")
+        absent(f"{error.name} is not installed; it is in the deploy-checks extra")
 
 
 def run(name: str, *arguments: str, text: str = "", env: dict[str, str] | None = None) -> Outcome:
@@ -55,7 +55,7 @@ def run(name: str, *arguments: str, text: str = "", env: dict[str, str] | None =
     folders = [ROOT / ".tools" / "bin", Path(sys.executable).parent, *os.get_exec_path()]
     program = shutil.which(name, path=os.pathsep.join(map(str, folders)))
     if program is None:
-        absent(f"{name} is not installed; .ci/tools and the dev extra provide the validators")
+        absent(f"{name} is not installed; .ci/tools and deploy-checks provide the validators")
     return subprocess.run(
         [program, *arguments], input=text, env=env or {}, capture_output=True, text=True, timeout=60
     )

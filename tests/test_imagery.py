@@ -85,7 +85,7 @@ def test_lines_land_in_place_and_lengths_are_ground_metres(tmp_path, crs, transf
 def test_16_bits_and_reflectance_with_a_few_wild_pixels(tmp_path, town, town_roads, dtype, scale):
     image = (town.image.astype(float) * scale).astype(dtype)
     image[:, ::97, ::89] = 65535 if dtype == "uint16" else np.nan
-    assert agreement(write(tmp_path / "a.tif", image), town_roads) > 0.96
+    assert agreement(write(tmp_path / "a.tif", image), town_roads) > 0.97
 
 
 def test_bands_are_taken_by_tag_or_by_number(tmp_path, town, town_roads):
@@ -97,7 +97,7 @@ def test_bands_are_taken_by_tag_or_by_number(tmp_path, town, town_roads):
 
 
 def test_infrared_tagged_as_alpha_hides_nothing(tmp_path, town, town_roads):
-    image = np.vstack([town.image, town.image[:1] // 2 + 1])
+    image = np.vstack([town.image, town.image[:1] * (town.image[:1] > 70)])
     assert_same(town_roads, tiledroads.extract(write(tmp_path / "a.tif", image, alpha="yes")))
 
 
@@ -139,12 +139,21 @@ def test_no_data_gives_no_roads(tmp_path, town, how, evidence):
         assert tiledroads.score(roads, on_map(town.roads)).correctness > 0.85
 
 
-def test_a_town_is_the_same_in_a_wide_sea(tmp_path, town, town_roads):
-    image = np.random.default_rng(0).normal(0, 2, (3, 2000, 2000)) + np.reshape(
-        [20, 45, 70], (3, 1, 1)
-    )
+@pytest.mark.parametrize(
+    ("colour", "dtype"),
+    [
+        ([20, 45, 70], "uint8"),
+        ([215, 190, 150], "uint8"),
+        ([20, 45, 70], "uint16"),
+        ([2000] * 3, "uint16"),
+    ],
+    ids=["sea", "sand", "sea in 16 bits", "cloud in 16 bits"],
+)
+def test_a_town_is_the_same_whatever_lies_round_it(tmp_path, town, town_roads, colour, dtype):
+    image = np.random.default_rng(0).normal(0, 2, (3, 2000, 2000)) + np.reshape(colour, (3, 1, 1))
     image[:, :640, :640] = town.image
-    assert agreement(write(tmp_path / "a.tif", image.astype(np.uint8)), town_roads) > 0.95
+    image *= 8 if dtype == "uint16" else 1
+    assert agreement(write(tmp_path / "a.tif", image.astype(dtype)), town_roads) > 0.97
 
 
 def test_a_picture_with_no_georeferencing(tmp_path):

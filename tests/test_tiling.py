@@ -1,16 +1,19 @@
 """The network must not depend on how the work was split."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scenes import TRANSFORM, assert_same, assert_sound, draw, write, write_warped
+from scenes import TRANSFORM, assert_same, assert_sound, draw, maze, topology, write, write_warped
 from scipy import ndimage
 
 import tiledroads
 from tiledroads.engine.layers import Layer, Region, gather
 from tiledroads.engine.run import embedded
 from tiledroads.geo.box import Box
+from tiledroads.jobs.roads import blocks
 from tiledroads.kernels.arrays import trim
 
 on_or_near_seams = st.builds(
@@ -98,9 +101,24 @@ def test_a_source_in_degrees(path, town, evidence, tile_size):
     assert len(check(path, {"tile_size": tile_size, "workers": 3}, evidence=evidence).edges) > 10
 
 
+@settings(max_examples=5)
+@given(seed=st.integers(0, 99), side=st.sampled_from([192, 512, 1024]))
+def test_stitching_in_blocks_equals_stitching_at_once(path, seed, side):
+    whole = tiledroads.extract(write(path, maze(1700, seed)), evidence="mask")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(blocks, "BLOCK_SIDE", side)
+        pieced = tiledroads.extract(path, evidence="mask")
+    assert_sound(pieced)
+    assert topology(pieced) == topology(whole)
+    assert whole.edges.bridged_m.sum() > 100
+    for column in ("length_m", "width_m", "confidence", "bridged_m"):
+        ours, theirs = (np.sort(roads.edges[column]) for roads in (pieced, whole))
+        np.testing.assert_allclose(ours, theirs, atol=0.002, rtol=0.002)
+
+
 def test_one_file_and_the_same_in_pieces(tmp_path, town, town_roads):
-    for top, bottom in ((0, 301), (301, 640)):
-        for left, right in ((0, 170), (170, 640)):
+    for top, bottom in pairwise([0, 301, 333, 640]):
+        for left, right in pairwise([0, 170, 171, 512, 640]):
             corner = TRANSFORM @ TRANSFORM.translation(left, top)
             write(
                 tmp_path / f"{top}-{left}.TIF",

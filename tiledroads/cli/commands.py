@@ -96,7 +96,8 @@ def train(
         str,
         typer.Option(
             metavar="VECTOR",
-            help="Centrelines. They may lack roads, and lie some metres off.",
+            help="Centrelines, which may lack roads and lie some metres off. Or a folder with a "
+            "file of them named after each image.",
             rich_help_panel="Training",
         ),
     ],

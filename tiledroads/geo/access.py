@@ -70,6 +70,22 @@ class Access:
         with self.environment(**options):
             return rasterio.open(name)
 
+    def may_have_sidecars(self, path: str, *, fresh: bool) -> bool:
+        """GDAL's own search for them holds the GIL, and takes a failed request for a no."""
+        if not (is_remote(path) and urlsplit(path).path.lower().endswith((".tif", ".tiff"))):
+            return True
+        for suffix in () if "?" in path else (".msk", ".ovr", ".aux.xml", ".tfw"):
+            name = path.rpartition(".")[0] + suffix if suffix == ".tfw" else path + suffix
+            try:
+                self.open(name, sidecars=False, fresh=fresh).close()
+            except GDAL_ERRORS as error:
+                if _MISSING.search(str(error)) or _DENIED.search(str(error)):
+                    continue
+                if "not recognized" not in str(error):
+                    raise
+            return True
+        return False
+
     def environment(self, **options: str) -> Any:
         options |= {
             "GTIFF_IGNORE_READ_ERRORS": "NO",
@@ -102,7 +118,7 @@ class Access:
                 cause = str(error.__cause__ or error).rstrip(". \n")
             if not is_remote(path):
                 raise _local_failure(path, what, cause)
-            if number and _MISSING.search(cause):
+            if number > 2 and _MISSING.search(cause):
                 raise InputError(f"Cannot read {path}: {cause}. Check the URL and the server.")
             if _DENIED.search(cause) and number > (4 if self.sign else 0):
                 raise InputError(

@@ -50,7 +50,8 @@ def describe_files(paths: tuple[str, ...], options: SceneOptions, *, is_mask: bo
 
     def header(path: str) -> Source:
         def attempt(fresh: bool) -> Source:
-            with access.open(path, fresh=fresh) as dataset:
+            sidecars = access.may_have_sidecars(path, fresh=fresh)
+            with access.open(path, sidecars=sidecars, fresh=fresh) as dataset:
                 return describe(path, dataset, options, access, is_mask=is_mask)
 
         return access.persist(path, "the header", attempt)

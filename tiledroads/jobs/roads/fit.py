@@ -24,6 +24,7 @@ from tiledroads.kernels.shape_model import ShapeModel
 
 _FIT_PIXELS = 8_000
 _WEIGHT_PIXELS = 100_000
+_SURE_LOGIT = 1.5
 _LEAST_ROAD = 0.05
 """The share of a scene taken to be road when hints say that the model has missed some."""
 
@@ -38,7 +39,7 @@ class Clusters:
     road_share: Floats
     """The share of each cluster that is road, by the hints or else by the shape model."""
     doubt: float = 0
-    """By how many logits the model falls short on the worst quarter of the hints."""
+    """By how many logits the model falls short of sure on the worst quarter of the hints."""
 
     @property
     def suggested(self) -> tuple[int, ...]:
@@ -137,7 +138,7 @@ def fit_clusters(
             raise InputError("None of the hints lie on the imagery. Check their CRS.")
         on_roads = fuzzy.membership(hinted[:, :3], centres, options.fuzziness).mean(axis=1)
         road_area = np.minimum(max(road.mean(), _LEAST_ROAD) * on_roads, area)
-        doubt = max(-float(np.percentile(hinted[:, 3], 25)), 0)
+        doubt = max(_SURE_LOGIT - float(np.percentile(hinted[:, 3], 25)), 0)
     return Clusters(centres, options.fuzziness, area, road_area / (area + 1e-12), doubt)
 
 

@@ -105,6 +105,6 @@ class RoadNetwork:
             )
         graph = self.to_networkx()
         graph.graph |= {"crs": graph.graph["crs"] or "", "tiledroads": json.dumps(self.about)}
-        for *_, edge in graph.edges(data=True):
-            edge["geometry"] = edge["geometry"].wkt
+        for *_, attributes in (*graph.nodes(data=True), *graph.edges(data=True)):
+            attributes |= {key: str(value) for key, value in attributes.items()}  # As OSMnx does.
         nx.write_graphml(graph, path)
