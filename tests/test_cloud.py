@@ -121,9 +121,9 @@ def test_overviews_and_aoi_limit_what_is_fetched(server, town, tmp_path):
 
 
 def test_a_mask_beside_a_remote_file_is_honoured(server):
-    with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=False):
-        with rasterio.open(write(server.folder / "masked.tif", maze(200)), "r+") as dataset:
-            dataset.write_mask(np.arange(200 * 200).reshape(200, 200) < 100 * 200)
+    path = write(server.folder / "masked.tif", maze(200))
+    with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=False), rasterio.open(path, "r+") as dataset:
+        dataset.write_mask(np.arange(200 * 200).reshape(200, 200) < 100 * 200)
     assert tiledroads.extract(f"{server.url}/masked.tif", **MASK).observed_km2 == 0.02
 
 

@@ -15,10 +15,12 @@ import tiledroads
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    with dask_cluster(tmp_path_factory.mktemp("cluster"), 1) as (address, add_worker, _):
-        with Client(address, set_as_default=False) as client:
-            client.wait_for_workers(1)
-            yield client, add_worker
+    with (
+        dask_cluster(tmp_path_factory.mktemp("cluster"), 1) as (address, add_worker, _),
+        Client(address, set_as_default=False) as client,
+    ):
+        client.wait_for_workers(1)
+        yield client, add_worker
 
 
 def test_workers_sign_and_read_for_themselves(cluster, server, town_file, town_roads, tmp_path):

@@ -134,7 +134,7 @@ def test_the_report_shows_this_run(run, town):
         page = file.read()
     assert code == 0
     assert "&lt;b&gt;town &amp; co.tif" in page
-    assert f"{json.loads(out)['length_km']:.1f}" in page
+    assert f">{json.loads(out)['edges']}<" in page
     assert "stitch and finish" in page.lower()
 
 

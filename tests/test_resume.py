@@ -80,7 +80,7 @@ def test_another_model_starts_afresh(town_file, tmp_path):
     again, tiles = extract(town_file, work_dir=tmp_path, model=model, **options)
     assert tiles == 0
     assert_same(first, again)
-    model.write_bytes(SHIPPED.read_bytes().replace(b"pytorch", b"PYTORCH"))
+    model.write_bytes(SHIPPED.read_bytes().replace(b"heading.bias", b"HEADING.BIAS"))
     assert extract(town_file, work_dir=tmp_path, model=model, **options)[1] == 1
 
 

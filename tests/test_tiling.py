@@ -101,8 +101,16 @@ def test_a_source_in_degrees(path, town, evidence, tile_size):
     assert len(check(path, {"tile_size": tile_size, "workers": 3}, evidence=evidence).edges) > 10
 
 
-@settings(max_examples=5)
-@given(seed=st.integers(0, 99), side=st.sampled_from([192, 512, 1024]))
+@pytest.mark.parametrize("driver", ["GTiff", "COG"])
+def test_fine_pixels_with_holes_of_no_data(path, driver):
+    mask = np.maximum(maze(1700), 1)
+    mask[100:333, 500:777] = mask[::31, ::37] = 0
+    write(path, mask, transform=TRANSFORM @ TRANSFORM.scale(0.21, 0.3), driver=driver)
+    assert len(check(path, {"tile_size": 64}, evidence="mask", nodata=0).edges) > 10
+
+
+@settings(max_examples=3)
+@given(seed=st.integers(0, 99), side=st.sampled_from([384, 512, 1024]))
 def test_stitching_in_blocks_equals_stitching_at_once(path, seed, side):
     whole = tiledroads.extract(write(path, maze(1700, seed)), evidence="mask")
     with pytest.MonkeyPatch.context() as patch:

@@ -3,9 +3,9 @@ import sys
 
 import numpy as np
 import pytest
-from scenes import assert_same, on_map, write
+from scenes import on_map, write
+from scipy.special import expit
 
-import tiledroads
 from tiledroads.kernels.runtime import OnnxRunner
 from tiledroads.kernels.shape_model import SHIPPED, ShapeModel
 from tiledroads.model_options import ModelOptions
@@ -16,8 +16,9 @@ from tiledroads.engine.run import embedded  # noqa: E402
 from tiledroads.jobs.roads.options import TrainOptions  # noqa: E402
 from tiledroads.training import shipped  # noqa: E402
 from tiledroads.training.examples import UNKNOWN  # noqa: E402
+from tiledroads.training.export import from_onnx, to_onnx  # noqa: E402
 from tiledroads.training.fit import fit  # noqa: E402
-from tiledroads.training.network import REACH, ShapeNet, from_onnx, to_onnx  # noqa: E402
+from tiledroads.training.network import REACH, ShapeNet  # noqa: E402
 from tiledroads.training.sites import cut_squares, open_sites  # noqa: E402
 
 
@@ -28,12 +29,16 @@ def squares_of(source, roads):
         )
 
 
-def test_the_shipped_model_is_small_and_survives_the_way_to_torch_and_back(
-    tmp_path, town_file, town_roads
-):
+def test_the_integers_follow_the_floats_that_the_file_keeps(town, town_file):
     assert SHIPPED.stat().st_size < 5_000_000
-    (tmp_path / "a.onnx").write_bytes(to_onnx(from_onnx(ShapeModel.load(ModelOptions())), 1))
-    assert_same(town_roads, tiledroads.extract(town_file, model=tmp_path / "a.onnx"))
+    model = ShapeModel.load(ModelOptions())
+    network = from_onnx(model).eval()
+    examples = [square.example for square in squares_of(town_file, on_map(town.roads))[0]]
+    image = examples[0].image[:192, :192].transpose(2, 0, 1)
+    exact = network(torch.tensor(image[None])).sigmoid().detach().numpy()[0]
+    assert 0.03 < (exact > 0.5).mean() < 0.5
+    for runner in (model.runner, OnnxRunner(to_onnx(network, 1, examples))):
+        assert np.abs(expit(runner(image)) - exact).mean() < 0.005
 
 
 def test_the_network_looks_no_further_than_it_declares():

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, product
 from typing import Any, Self
 from uuid import uuid4
 
@@ -36,16 +36,14 @@ class Region:
 class Layer:
     """(plane, row, column) bytes over a region and a halo round it."""
 
-    array: da.Array
+    array: da.Array | Bytes
     region: Region
     halo: int
 
     @classmethod
     def read(cls, read: Callable[[Box], Bytes], region: Region, *, halo: int) -> Self:
         """Reads at once, in the caller's thread, so that waiting for a server holds up no tile."""
-        planes, name = read(region.core.grown(halo)), uuid4().hex
-        chunks = [(side,) for side in planes.shape]  # `from_array` would copy it.
-        return cls(da.Array({(name, 0, 0, 0): planes}, name, chunks, meta=planes), region, halo)
+        return cls(read(region.core.grown(halo)), region, halo)
 
     def map(self, kernel: Callable[[Box, Bytes], Bytes], *, reach: int, planes: int) -> "Layer":
         """Run `kernel(box, block)` over overlapping tiles. The block has `reach` round the box.
@@ -61,7 +59,7 @@ class Layer:
             _, i, j = block_id
             return kernel(Box(rows[i], columns[j], rows[i + 1], columns[j + 1]), block)
 
-        array = self.array.rechunk((-1, *self._chunks(reach, self.halo))).map_overlap(
+        array = _cut(self.array, self._chunks(reach, self.halo)).map_overlap(
             placed,
             name=uuid4().hex,
             depth={0: 0, 1: reach, 2: reach},
@@ -72,11 +70,11 @@ class Layer:
         )
         return Layer(array, self.region, halo)
 
-    def around(self, tile: Box, reach: int) -> da.Array:
-        window: da.Array = self.array[
-            :, *tile.grown(reach).within(self.region.core.grown(self.halo))
-        ]
-        return window
+    def around(self, tile: Box, reach: int) -> Task:
+        """One block, from a graph left unoptimised so that tiles go on sharing their inputs."""
+        window = self.array[:, *tile.grown(reach).within(self.region.core.grown(self.halo))]
+        whole = _cut(window, [(side,) for side in window.shape[1:]])
+        return whole.to_delayed(optimize_graph=False).item()
 
     def _chunks(self, reach: int, halo: int) -> list[tuple[int, ...]]:
         """Cuts on the tiles' seams, but none thinner than the overlap, which Dask would recut."""
@@ -92,11 +90,20 @@ def gather(kernel: Callable[..., Any], *layers: Layer, reach: int) -> list[Task]
     """A task for each tile, which calls `kernel(tile, *blocks)` with `reach` round each block."""
     task = dask.delayed(kernel, pure=False, traverse=False)  # type: ignore[attr-defined]
     return [
-        task(tile, *(_whole(layer.around(tile, reach)) for layer in layers))
+        task(tile, *(layer.around(tile, reach) for layer in layers))
         for tile in layers[0].region.tiles
     ]
 
 
-def _whole(array: da.Array) -> Task:
-    """One block, from a graph left unoptimised so that tiles go on sharing their inputs."""
-    return array.rechunk(-1).to_delayed(optimize_graph=False).item()
+def _cut(array: da.Array | Bytes, chunks: list[tuple[int, ...]]) -> da.Array:
+    """Pixels in memory are cut into views. Dask would copy them."""
+    if isinstance(array, da.Array):
+        recut: da.Array = array.rechunk((-1, *chunks))
+        return recut
+    name = uuid4().hex
+    rows, columns = (enumerate(pairwise(accumulate(sides, initial=0))) for sides in chunks)
+    views = {
+        (name, 0, i, j): array[:, slice(*down), slice(*across)]
+        for (i, down), (j, across) in product(rows, columns)
+    }
+    return da.Array(views, name, ((len(array),), *chunks), meta=array)

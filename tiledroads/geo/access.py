@@ -59,7 +59,9 @@ class Access:
         except Exception as error:  # The user's code.
             raise RasterioError(f"the signing function raised {error!r}") from None
 
-    def open(self, path: str, *, sidecars: bool = True, fresh: bool = False) -> Any:
+    def open(
+        self, path: str, *, sidecars: bool = True, fresh: bool = False, **keywords: Any
+    ) -> Any:
         """`fresh` gets past GDAL's cache, which also remembers failures and truncated bodies."""
         name = _gdal_name(self.url(path))
         options = {}
@@ -68,7 +70,7 @@ class Access:
         if fresh:
             options["CPL_VSIL_CURL_NON_CACHED"] = name.partition("://")[0]
         with self.environment(**options):
-            return rasterio.open(name)
+            return rasterio.open(name, **keywords)
 
     def may_have_sidecars(self, path: str, *, fresh: bool) -> bool:
         """GDAL's own search for them holds the GIL, and takes a failed request for a no."""

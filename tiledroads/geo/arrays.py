@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 from rasterio import Affine
@@ -80,12 +79,6 @@ class _AsDataset:
     def overviews(self, band: int) -> list[int]:
         return []
 
-    def read(
-        self, bands: tuple[int, ...], *, window: Any, out_shape: Any, out_dtype: Any, **_: Any
-    ) -> NDArray[Any]:
+    def read(self, bands: tuple[int, ...], *, window: Any, out_dtype: Any) -> NDArray[Any]:
         part = self._array[:, slice(*window[0]), slice(*window[1])][[band - 1 for band in bands]]
-        values = part.compute(scheduler="synchronous").values.astype(out_dtype or np.uint8)
-        if values.shape[1:] == out_shape:
-            return np.asarray(values)
-        planes = [cv2.resize(v, out_shape[::-1], interpolation=cv2.INTER_AREA) for v in values]
-        return np.stack(planes)
+        return np.array(part.compute(scheduler="synchronous").values, out_dtype, order="C")

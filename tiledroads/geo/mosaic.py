@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from itertools import groupby
 from operator import or_
 from typing import Any, Self
 
@@ -22,7 +23,7 @@ from tiledroads.geo.grid import Grid, common_crs, plan_grid
 from tiledroads.geo.inputs import Sources, describe_all
 from tiledroads.geo.reader import Patch, Reader
 from tiledroads.geo.sources import Source
-from tiledroads.geo.warp import BLOCK, warp_block
+from tiledroads.geo.warp import BLOCK, warp_blocks
 from tiledroads.kernels.arrays import Bools, Bytes, Floats
 from tiledroads.kernels.radiometry import Stretch
 from tiledroads.options import SceneOptions
@@ -149,7 +150,7 @@ class Mosaic:
     def patches(self, box: Box) -> Iterator[tuple[Box, Patch]]:
         """Each source's share of a box, in pieces, with the values that the files hold."""
         for index in self.touching(box):
-            with Reader(self.sources[index]) as reader:
+            with Reader(self.sources[index], self.grid.resolution) as reader:
                 for part, (values, valid) in self._pieces(reader, self.footprints[index], box):
                     if valid.any():
                         yield part, (values, self._allowed(part, valid))
@@ -161,12 +162,13 @@ class Mosaic:
                 if (strip := self._wanted(box & Box(top, box.left, top + _STRIP, box.right))).area:
                     rows, columns = strip.within(footprint)
                     window = Box(rows.start, columns.start, rows.stop, columns.stop)
-                    yield strip, reader.read(window, window.shape)
+                    yield strip, reader.read(window)
             return
-        for block in box.snapped(BLOCK).split(BLOCK):
-            if self._wanted(block & box).area and (patch := warp_block(reader, self.grid, block)):
+        wanted = (b for b in box.snapped(BLOCK).split(BLOCK) if self._wanted(b & box).area)
+        for _, row in groupby(wanted, lambda block: block.top):
+            for block, (values, valid) in warp_blocks(reader, self.grid, list(row)):
                 rows, columns = (block & box).within(block)
-                yield block & box, (patch[0][:, rows, columns], patch[1][rows, columns])
+                yield block & box, (values[:, rows, columns], valid[rows, columns])
 
     def _wanted(self, box: Box) -> Box:
         """A box shrunk to the area of interest."""
@@ -212,5 +214,5 @@ class Mosaic:
 
 def bounded_cache() -> AbstractContextManager[object]:
     """GDAL's block cache would otherwise grow to 5% of the machine's memory."""
-    environment: AbstractContextManager[object] = rasterio.Env(GDAL_CACHEMAX=96 * 2**20)
+    environment: AbstractContextManager[object] = rasterio.Env(GDAL_CACHEMAX=32 * 2**20)
     return environment

@@ -1,26 +1,40 @@
-"""Reading windows of one source."""
+"""Reading windows of one source, at no finer a scale than the grid needs."""
 
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
-from rasterio.enums import Resampling
 from rasterio.errors import RasterioError
 
 from tiledroads.geo.box import Box
+from tiledroads.geo.grid import pixel_size
 from tiledroads.geo.sources import Source, has_mask_band
-from tiledroads.kernels.arrays import Bools
+from tiledroads.kernels.arrays import Bools, Floats
 
 Patch = tuple[NDArray[Any], Bools]
 """(band, row, column) values, and which pixels hold imagery."""
 
+_PIXELS_AT_ONCE = 8_000_000
+
+
+def overview_for(source: Source, resolution: float) -> int:
+    """The factor of the coarsest overview that is as fine as the grid, or 1."""
+    most = resolution / max(pixel_size(source)) + 0.02
+    return max((factor for factor in source.overviews if factor <= most), default=1)
+
 
 class Reader:
-    """Opens the source's files on first use, and afresh after a failure."""
+    """A view of a source whose pixels are means of whole cells of the file's or an overview's.
 
-    def __init__(self, source: Source) -> None:
-        self.source = source
+    So a pixel's value does not depend on the window. Files open on first use, and afresh after
+    a failure.
+    """
+
+    def __init__(self, source: Source, resolution: float) -> None:
+        self.source, self._resolution = source, resolution
+        self._overview = overview_for(source, resolution)
         self._datasets: dict[Source, Any] = {}
 
     def __enter__(self) -> Self:
@@ -30,54 +44,117 @@ class Reader:
         for dataset in self._datasets.values():
             dataset.close()
 
-    def read(self, window: Box, shape: tuple[int, int]) -> Patch:
-        """Source pixels, averaged down to `shape` (from an overview, where there is one)."""
+    @property
+    def scale(self) -> Floats:
+        """The source's pixels in one of the view's, down and across."""
+        return np.asarray(np.divide(self.source.shape, self._level.shape) * self._cell)
+
+    @property
+    def extent(self) -> Box:
+        return Box(0, 0, *np.ceil(np.divide(self._level.shape, self._cell)).astype(int).tolist())
+
+    def read(self, window: Box) -> Patch:
+        down, across = self._cell
+        if down == across == 1:
+            return self._read_level(window)
+        rows = max(_PIXELS_AT_ONCE // (down * across * window.shape[1]), 1)
+        strips = []
+        for top in range(window.top, window.bottom, rows):
+            bottom = min(top + rows, window.bottom)
+            cells = Box(top * down, window.left * across, bottom * down, window.right * across)
+            strips.append(_averaged(self._read_level(cells & self._level), cells, self._cell))
+        values, valid = zip(*strips, strict=True)
+        return np.concatenate(values, axis=1), np.concatenate(valid)
+
+    @cached_property
+    def _level(self) -> Box:
+        file = self.source
+        if self._overview == 1:
+            return Box(0, 0, *file.shape)
+        return Box(
+            0, 0, *file.access.persist(file.path, "the header", partial(self._open, file)).shape
+        )
+
+    @cached_property
+    def _cell(self) -> tuple[int, int]:
+        sizes = np.multiply(pixel_size(self.source), self.source.shape) / self._level.shape
+        down, across = np.maximum(self._resolution / sizes + 0.02, 1).astype(int).tolist()
+        return down, across
+
+    def _read_level(self, window: Box) -> Patch:
         if self.source.array is not None:
-            return _read(self.source.array, self.source, window, shape)
-        what = f"rows {window.top}-{window.bottom}, columns {window.left}-{window.right}"
-        patches = [
-            file.access.persist(file.path, what, partial(self._attempt, file, window, shape))
-            for file in (self.source, *self.source.other_bands)
-        ]
+            return _read(self.source.array, self.source, window)
+        top, left, bottom, right = np.multiply(window, self._overview)
+        what = f"rows {top}-{bottom}, columns {left}-{right}"
+
+        def attempt(file: Source, fresh: bool) -> Patch:
+            return _read(self._open(file, fresh), file, window)
+
+        files = self.source, *self.source.other_bands
+        patches = [file.access.persist(file.path, what, partial(attempt, file)) for file in files]
         if len(patches) == 1:
             return patches[0]
         values, valid = zip(*patches, strict=True)
         return np.concatenate(values), np.logical_or.reduce(valid)
 
-    def _attempt(self, file: Source, window: Box, shape: tuple[int, int], fresh: bool) -> Patch:
+    def _open(self, file: Source, fresh: bool) -> Any:
         if fresh and file in self._datasets:
             self._datasets.pop(file).close()
-        if (dataset := self._datasets.get(file)) is None:
-            dataset = file.access.open(file.path, sidecars=bool(file.sidecars), fresh=fresh)
-            self._datasets[file] = dataset
+        if file not in self._datasets:
+            open_file = partial(
+                file.access.open, file.path, sidecars=bool(file.sidecars), fresh=fresh
+            )
+            dataset = self._datasets[file] = open_file()
             # GDAL takes a mask or an overview that it failed to fetch for one that is not there.
-            found = dataset.shape, tuple(dataset.overviews(1)), has_mask_band(dataset)
+            factors = tuple(dataset.overviews(1))
+            found = dataset.shape, factors[: len(file.overviews)], has_mask_band(dataset)
             if found != (file.shape, file.overviews, file.has_mask_band):
                 raise RasterioError("its header is not what it was at the start")
-        return _read(dataset, file, window, shape)
+            if self._overview > 1:
+                self._datasets[file] = open_file(overview_level=factors.index(self._overview))
+                dataset.close()
+                if has_mask_band(self._datasets[file]) != file.has_mask_band:
+                    raise RasterioError("its overviews have lost their mask")
+        return self._datasets[file]
 
 
-def _read(dataset: Any, source: Source, window: Box, shape: tuple[int, int]) -> Patch:
-    ranges = (window.top, window.bottom), (window.left, window.right)
-    where = {"window": ranges, "out_shape": shape}
-    averaged = shape != window.shape and source.palette is None
-    values = dataset.read(
-        source.bands,
-        resampling=Resampling.average if averaged else Resampling.nearest,
-        out_dtype=None if source.dtype == "uint8" else np.float32,
-        **where,
-    )
-    valid = np.ones(shape, bool)
+def _read(dataset: Any, source: Source, box: Box) -> Patch:
+    window = (box.top, box.bottom), (box.left, box.right)
+    dtype = np.uint8 if source.dtype == "uint8" and source.palette is None else np.float32
+    values = dataset.read(source.bands, window=window, out_dtype=dtype)
+    valid = np.ones(box.shape, bool)
     if source.nodata is not None:
         with np.errstate(over="ignore"):  # The least float64 is -inf here, as are its pixels.
             valid &= (values != source.nodata).any(axis=0)
     if source.alpha:
-        valid &= dataset.read(source.alpha, **where) > 0
+        valid &= dataset.read(source.alpha, window=window) > 0
     if source.has_mask_band:
-        valid &= dataset.read_masks(1, **where) > 0
-    if values.dtype.kind == "f":
+        valid &= dataset.read_masks(1, window=window) > 0
+    if "float" in source.dtype:
         valid &= np.isfinite(values).all(axis=0)
-        np.copyto(values, 0, where=~valid)
     if source.palette is not None:
-        values = source.palette.take(values[0], axis=1, mode="clip")
+        values = source.palette.take(values[0].astype(np.int32), axis=1, mode="clip")
+    if not valid.all():
+        np.copyto(values, 0, where=~valid)
     return values, valid
+
+
+def _averaged(patch: Patch, cells: Box, cell: tuple[int, int]) -> Patch:
+    """The mean of each cell's valid pixels. Cells cut by the file's edge are filled out."""
+    values, valid = patch
+    if valid.shape != cells.shape:
+        more = [(0, whole - have) for whole, have in zip(cells.shape, valid.shape, strict=True)]
+        values, valid = np.pad(values, [(0, 0), *more], "edge"), np.pad(valid, more, "edge")
+    size = cells.shape[1] // cell[1], cells.shape[0] // cell[0]
+
+    def mean(plane: NDArray[Any]) -> NDArray[Any]:
+        return cv2.resize(plane, size, interpolation=cv2.INTER_AREA)
+
+    means = np.stack(list(map(mean, values)))
+    if valid.all():
+        return means, np.ones(size[::-1], bool)
+    share = mean(valid.astype(np.float32))
+    partly = (share > 0.5) & (share < 1 - 0.5 / (cell[0] * cell[1]))
+    mended = means[:, partly] / share[partly]
+    means[:, partly] = np.rint(mended).clip(0, 255) if means.dtype == np.uint8 else mended
+    return means, share > 0.5

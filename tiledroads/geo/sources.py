@@ -58,7 +58,10 @@ def describe_files(paths: tuple[str, ...], options: SceneOptions, *, is_mask: bo
 
     first, *others = map(header, paths)
     for other in others:
-        alike = [(s.shape, s.transform, s.crs, s.dtype, len(s.bands)) for s in (first, other)]
+        alike = [
+            (s.shape, s.transform, s.crs, s.dtype, s.overviews, len(s.bands))
+            for s in (first, other)
+        ]
         if alike[0] != alike[1] or len(other.bands) > 1:
             raise InputError(
                 f"{first.path} and {other.path} are not single bands on one grid. "
@@ -101,7 +104,7 @@ def describe(
         nodata=nodata,
         alpha=_alpha_band(dataset, bands),
         has_mask_band=has_mask_band(dataset),
-        overviews=tuple(dataset.overviews(1)),
+        overviews=_usable_overviews(dataset),
         palette=palette,
         sidecars=tuple(dataset.files[1:]),
         access=access,
@@ -110,6 +113,13 @@ def describe(
 
 def has_mask_band(dataset: Any) -> bool:
     return bool(dataset.mask_flag_enums[0] == [MaskFlags.per_dataset])
+
+
+def _usable_overviews(dataset: Any) -> tuple[int, ...]:
+    """A mask in a file of its own seldom has overviews to match."""
+    has_own_file = any(name.lower().endswith(".msk") for name in dataset.files)
+    is_lost = has_mask_band(dataset) and (has_own_file or dataset.driver != "GTiff")
+    return () if is_lost else tuple(dataset.overviews(1))
 
 
 def _alpha_band(dataset: Any, bands: tuple[int, ...]) -> int | None:

@@ -18,7 +18,7 @@ def without_collar(image: Bytes, valid: Bools) -> Bools:
     if not valid.all():
         valid = valid | (cv2.boxFilter(valid.view(np.uint8), -1, (5, 5), normalize=False) > 20)
     probes = _is_flat(image[:, ::8, ::8]) & valid[::8, ::8]
-    if not probes.any():
+    if not cv2.erode(probes.view(np.uint8), np.ones((_SIDE // 8,) * 2, np.uint8)).any():
         return valid
     flat = (_is_flat(image) & valid).view(np.uint8)
     cores = cv2.erode(flat, np.ones((_SIDE, _SIDE), np.uint8))

@@ -15,6 +15,8 @@ NEUTRAL = 128
 LEVELS_PER_SIGMA = 28
 
 _STEP = 4
+_STRIP = 8
+_DOWN = (np.arange(CELL, dtype=np.float32)[:, None] + 0.5) / CELL
 _WEIGHTS = np.array([1.0, 2.0, 2.0, 2.0, 1.0])
 # Without a floor, the noise of water and bare sand would be stretched into structure.
 _SPREAD_FLOOR = 0.12
@@ -29,14 +31,21 @@ def normalise(image: NDArray[np.uint8], valid: NDArray[np.bool_]) -> NDArray[np.
     variance = _local_sum((sample**2).sum(axis=0)) / count / len(image) - (mean**2).mean(axis=0)
     spread = np.sqrt(np.maximum(variance, 0) + (_SPREAD_FLOOR * mean.mean(axis=0)) ** 2 + 1)
 
-    size = valid.shape[::-1]
-    gain = cv2.resize((LEVELS_PER_SIGMA / spread).astype(np.float32), size)
-    result = np.empty_like(image)
-    for band, band_mean, out in zip(image, mean, result, strict=True):
-        centred = cv2.resize(band_mean.astype(np.float32), size)
-        np.subtract(band, centred, out=centred)
-        centred *= gain
-        cv2.add(centred, (NEUTRAL,), dst=out, dtype=cv2.CV_8U)
+    # Interpolated along the rows at once, and down them in strips that stay in the CPU's cache.
+    cells = np.stack([LEVELS_PER_SIGMA / spread, *mean]).astype(np.float32)
+    wide = np.stack([cv2.resize(plane, (valid.shape[1], len(plane))) for plane in cells])
+    wide = np.pad(wide, [(0, 0), (1, 1), (0, 0)], mode="edge")
+    result = np.empty(image.shape, np.uint8)
+    for top in range(0, len(valid), _STRIP):
+        cell, within = divmod(top + CELL // 2, CELL)
+        above, below = wide[:, cell, None], wide[:, cell + 1, None]
+        local = (below - above) * _DOWN[within : within + _STRIP]
+        local += above
+        centred = image[:, top : top + _STRIP].astype(np.float32)
+        centred -= local[1:]
+        centred *= local[0]
+        for band, out in zip(centred, result[:, top : top + _STRIP], strict=True):
+            cv2.add(band, (NEUTRAL,), dst=out, dtype=cv2.CV_8U)
     if not valid.all():
         np.copyto(result, NEUTRAL, where=~valid)
     return result

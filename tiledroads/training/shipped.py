@@ -14,8 +14,9 @@ from tiledroads.jobs.roads.fit import fit_stretch
 from tiledroads.jobs.roads.plan import COARSEST_M
 from tiledroads.options import SceneOptions
 from tiledroads.training.examples import Example, read_example
+from tiledroads.training.export import to_onnx
 from tiledroads.training.fit import fit
-from tiledroads.training.network import ShapeNet, to_onnx
+from tiledroads.training.network import ShapeNet
 
 SHARES = {
     "mass-train": 0.28,
@@ -69,7 +70,7 @@ def main() -> None:
             losses.clear()
             with Staging(overwrite=True) as staging:
                 staging.scratch(arguments.output, [".onnx"]).write_bytes(
-                    to_onnx(network, RESOLUTION)
+                    to_onnx(network, RESOLUTION, examples)
                 )
 
     torch.manual_seed(0)

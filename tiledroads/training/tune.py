@@ -69,8 +69,8 @@ def train(
     require("onnx", "train")
     import torch
 
+    from tiledroads.training.export import from_onnx, to_onnx
     from tiledroads.training.fit import fit
-    from tiledroads.training.network import from_onnx, to_onnx
 
     with embedded(chosen.workers) as engine:
         sites = open_sites(source, roads, chosen, engine)
@@ -83,7 +83,7 @@ def train(
         before = _score(model, held_out, engine)
         begin = time.monotonic()
         # The second scoring and the export come out of the minutes too.
-        seconds = start + 60 * chosen.minutes - begin - 1.5 * (begin - scoring) - 4
+        seconds = start + 60 * chosen.minutes - begin - 1.5 * (begin - scoring) - 6
         steps = 0
 
         def share_done(step: int) -> float:
@@ -96,7 +96,7 @@ def train(
         torch.set_num_threads(thread_count(chosen.workers))
         weights = [example.area for example in examples]
         tuned = fit(network, examples, weights, share_done=share_done, pace=PACE, seed=chosen.seed)
-        onnx = to_onnx(tuned, resolution)
+        onnx = to_onnx(tuned, resolution, examples)
         with Staging(overwrite=overwrite) as staging:
             staging.scratch(output, [".onnx"]).write_bytes(onnx)
         after = _score(replace(model, runner=OnnxRunner(onnx)), held_out, engine)

@@ -7,6 +7,7 @@ import numpy as np
 from tiledroads.engine.run import regions_in_flight, thread_count
 from tiledroads.geo.grid import pixel_size
 from tiledroads.geo.inputs import Sources
+from tiledroads.geo.reader import overview_for
 from tiledroads.jobs.roads.fit import Clusters, Fit
 from tiledroads.jobs.roads.options import RoadOptions
 from tiledroads.jobs.roads.plan import plan_run
@@ -30,7 +31,7 @@ def estimate(source: Sources, **options: Any) -> dict[str, Any]:
     def bytes_in_pixel(index: int) -> float:
         file = mosaic.sources[index]
         finer = grid.resolution / min(pixel_size(file))
-        level = max(factor for factor in (1, *file.overviews) if factor <= max(finer + 0.02, 1))
+        level = overview_for(file, grid.resolution)
         bands = len(file.bands) + len(file.other_bands)
         return (finer / level) ** 2 * bands * np.dtype(file.dtype).itemsize
 

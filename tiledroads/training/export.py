@@ -1,0 +1,178 @@
+"""From a network to an ONNX file in 8-bit integers, and back.
+
+Integers run two to four times as fast as floats, and add up alike in any order. ONNX Runtime's
+own quantiser leaves the first and last layers on slow paths, which then take most of the time.
+"""
+
+import copy
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+import torch
+from onnx import TensorProto, helper, numpy_helper
+from torch import Tensor, fx, nn
+from torch.nn import functional
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from tiledroads.errors import InputError
+from tiledroads.kernels import contrast
+from tiledroads.kernels.runtime import OnnxRunner
+from tiledroads.kernels.shape_model import ShapeModel
+from tiledroads.model_options import FORMAT, METADATA_PREFIX
+from tiledroads.training.augment import random_crop
+from tiledroads.training.examples import Example
+from tiledroads.training.network import REACH, Block, ShapeNet
+
+_TOP_WEIGHT = 63
+"""With 8-bit weights, the sums would saturate on CPUs that have only AVX2."""
+_LOGIT_STEP = 1 / 16
+_CALIBRATION_CROPS = 48
+
+
+def to_onnx(network: ShapeNet, resolution: float, examples: Sequence[Example]) -> bytes:
+    """Activations are scaled to fit the examples. The floats go along, for further training."""
+    network = copy.deepcopy(network).eval()
+    rng = np.random.default_rng(0)
+    picks = rng.integers(len(examples), size=_CALIBRATION_CROPS)
+    crops = torch.from_numpy(np.stack([random_crop(examples[i], rng)[0] for i in picks]))
+    writer = _Writer(network)
+    with torch.no_grad():
+        writer.run(crops.permute(0, 3, 1, 2))
+    floats = [numpy_helper.from_array(t.numpy(), name) for name, t in network.state_dict().items()]
+    graph = helper.make_graph(
+        writer.nodes,
+        "tiledroads",
+        [helper.make_tensor_value_info("image", TensorProto.UINT8, [1, 3, "rows", "columns"])],
+        [helper.make_tensor_value_info("logit", TensorProto.FLOAT, [1, 1, "r", "c"])],
+        writer.constants + floats,
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+    declared = {"format": FORMAT, "bands": "rgb", "scaling": "local", "output": "logit"}
+    declared |= {"resolution": resolution, "halo": REACH}
+    helper.set_model_props(model, {METADATA_PREFIX + k: str(v) for k, v in declared.items()})
+    return bytes(model.SerializeToString())
+
+
+def from_onnx(model: ShapeModel) -> ShapeNet:
+    network, stored = ShapeNet(), {}
+    if isinstance(model.runner, OnnxRunner):
+        for tensor in onnx.load_from_string(model.runner.onnx).graph.initializer:
+            stored[tensor.name] = torch.tensor(numpy_helper.to_array(tensor))
+    try:
+        network.load_state_dict({name: stored[name] for name in network.state_dict()})
+    except (KeyError, RuntimeError):
+        raise InputError(
+            f"{model.name} is of another make. Only the shipped model, and those that "
+            "`tiledroads train` wrote, can be trained further."
+        ) from None
+    return network
+
+
+class _Coded(NamedTuple):
+    """A tensor of the ONNX graph, whose bytes stand for `step * (byte - zero)`."""
+
+    name: str
+    step: float
+    zero: int
+
+
+class _Tracer(fx.Tracer):
+    def is_leaf_module(self, module: nn.Module, name: str) -> bool:
+        return isinstance(module, Block | nn.Conv2d)
+
+
+class _Writer(fx.Interpreter):
+    """Runs the network on a batch, and writes each step again for the range of values seen."""
+
+    def __init__(self, network: ShapeNet) -> None:
+        traced = fx.GraphModule(network, _Tracer().trace(network))
+        traced.graph.eliminate_dead_code()
+        super().__init__(traced)
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[TensorProto] = []
+        self._coded: dict[fx.Node, _Coded] = {}
+
+    def run_node(self, node: fx.Node) -> Any:
+        value = super().run_node(node)
+        inputs = [self._coded[source] for source in node.all_input_nodes]
+        if node.op == "placeholder":
+            # The fast kernels want bands in fours, and keep a pointer for every tap of every pixel.
+            stacked = self._add("SpaceToDepth", "image", blocksize=2)
+            coded = _Coded(stacked, 1 / contrast.LEVELS_PER_SIGMA, contrast.NEUTRAL)
+        elif node.op == "call_module":
+            is_last = any(user.target is functional.pixel_shuffle for user in node.users)
+            coding = (_LOGIT_STEP, 128) if is_last else _coding(value)
+            coded = self._convolve(inputs[0], self.fetch_attr(str(node.target)), *coding)
+        elif node.target is operator.add:
+            total = self._add("Add", *map(self._decode, inputs))
+            step, zero = _coding(value)
+            coded = _Coded(self._add("QuantizeLinear", total, *_parameters(step, zero)), step, zero)
+        elif node.target is functional.interpolate:
+            doubled = self._add("Resize", self._decode(inputs[0]), "", np.array([1, 1, 2, 2], "f4"))
+            coded = inputs[0]
+            coded = coded._replace(
+                name=self._add("QuantizeLinear", doubled, *_parameters(*coded[1:]))
+            )
+        elif node.target is functional.pixel_shuffle:
+            coded = inputs[0]._replace(name=self._add("Slice", inputs[0].name, [0], [4], [1]))
+            self._add("DepthToSpace", self._decode(coded), blocksize=2)
+            self.nodes[-1].output[0] = "logit"
+        else:  # The input's centring and scaling, which its coding stands for.
+            coded = inputs[0]
+        self._coded[node] = coded
+        return value
+
+    def _convolve(self, source: _Coded, layer: Any, step: float, zero: int) -> _Coded:
+        """A block's ReLU is in its coding, which has no room below zero."""
+        conv: Any = layer if isinstance(layer, nn.Conv2d) else fuse_conv_bn_eval(layer[0], layer[1])
+        more_outputs, strides, pads = -conv.out_channels % 16, conv.stride, 2 * conv.padding
+        weight = np.pad(conv.weight.numpy(), [(0, more_outputs), (0, 0), (0, 0), (0, 0)])
+        if conv.in_channels == 3:  # The same sums, over the image's stacked 2 x 2 pixels.
+            taps = np.pad(weight, [(0, 0), (0, 0), (1, 0), (1, 0)]).reshape(-1, 3, 2, 2, 2, 2)
+            weight = taps.transpose(0, 3, 5, 1, 2, 4).reshape(-1, 12, 2, 2)
+            strides, pads = (1, 1), (1, 1, 0, 0)
+        scale = np.maximum(np.abs(weight).max(axis=(1, 2, 3)) / _TOP_WEIGHT, 1e-6, dtype=np.float32)
+        bias = np.pad(conv.bias.numpy(), (0, more_outputs)) / (scale * source.step)
+        name = self._add(
+            "QLinearConv",
+            source.name,
+            *_parameters(source.step, source.zero),
+            np.rint(weight / scale[:, None, None, None]).astype(np.int8),
+            scale,
+            np.zeros(len(scale), np.int8),
+            *_parameters(step, zero),
+            np.rint(bias).astype(np.int32),
+            kernel_shape=weight.shape[2:],
+            strides=strides,
+            dilations=conv.dilation,
+            pads=pads,
+        )
+        return _Coded(name, step, zero)
+
+    def _decode(self, coded: _Coded) -> str:
+        return self._add("DequantizeLinear", coded.name, *_parameters(coded.step, coded.zero))
+
+    def _add(self, operation: str, *inputs: Any, **attributes: Any) -> str:
+        names = []
+        for given in inputs:
+            names.append(given if isinstance(given, str) else f"constant{len(self.constants)}")
+            if not isinstance(given, str):
+                self.constants.append(numpy_helper.from_array(np.asarray(given), names[-1]))
+        output = f"{operation}{len(self.nodes)}"
+        self.nodes.append(helper.make_node(operation, names, [output], **attributes))
+        return output
+
+
+def _coding(value: Tensor) -> tuple[float, int]:
+    """The step and zero that cover all but the rarest values."""
+    low, high = np.percentile(value.flatten()[::7].numpy(), [0.003, 99.997]).tolist()
+    low, high = min(low, 0), max(high, 1e-3)
+    step = (high - low) / 255
+    return step, round(-low / step)
+
+
+def _parameters(step: float, zero: int) -> tuple[np.float32, np.uint8]:
+    return np.float32(step), np.uint8(zero)
