@@ -46,20 +46,34 @@ def trace(edges: Ints, count: int, stops: Bools | None = None) -> Chains:
     steps = np.arange(len(tail))
     degree = np.bincount(tail, minlength=count)
     passes = degree == 2 if stops is None else (degree == 2) & ~stops
-    component = components(edges, count)
-    lowest = np.unique(component, return_index=True)[1]
-    passes[lowest[np.bincount(component, ~passes) == 0]] = False
-
-    # Of the two steps that leave a node, the sum less one gives the other.
-    leaving = np.bincount(tail, steps, count).astype(np.int64)
-    start = np.where(passes[tail], (leaving[tail] - steps) ^ 1, steps)
-    place = (start != steps).astype(np.int64)
-    while ((further := start[start]) != start).any():
-        place, start = place + place[start], further
+    start, place, in_rings = _walk_back(tail, passes)
+    if len(in_rings):
+        nodes, rings = np.unique(edges[in_rings // 2], return_inverse=True)
+        passes[nodes[np.unique(components(rings, len(nodes)), return_index=True)[1]]] = False
+        start, place, _ = _walk_back(tail, passes)
 
     forward = np.flatnonzero(start < start[steps ^ 1])
-    forward = forward[np.argsort(start[forward] * len(steps) + place[forward])]
+    sizes = np.bincount(start[forward], minlength=len(steps))
+    forward[(np.cumsum(sizes) - sizes)[start[forward]] + place[forward]] = forward.copy()
     opens = place[forward] == 0
     first = np.flatnonzero(opens)
     last = np.append(first, len(forward))[1:] - 1
     return Chains(forward // 2, tail[forward], head[forward], np.cumsum(opens) - 1, first, last)
+
+
+def _walk_back(tail: Ints, passes: Bools) -> tuple[Ints, Ints, Ints]:
+    """Each step's first step and distance from it, by pointer jumping; and those that have none."""
+    steps = np.arange(len(tail))
+    # Of the two steps that leave a node, the sum less one gives the other.
+    leaving = np.bincount(tail, steps, len(passes)).astype(np.int64)
+    follows = passes[tail]
+    start, place = np.where(follows, (leaving[tail] - steps) ^ 1, steps), follows.astype(np.int64)
+    moving = np.flatnonzero(follows[start])
+    while len(moving):
+        back = start[moving]
+        place[moving] += place[back]
+        start[moving] = further = start[back]
+        if (goes_on := follows[further]).all():
+            break
+        moving = moving[goes_on]
+    return start, place, moving

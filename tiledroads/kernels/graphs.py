@@ -26,7 +26,7 @@ def kruskal_order(edges: Ints, weight: NDArray[Any]) -> Ints:
 
 def kruskal(edges: Ints, count: int) -> Bools:
     """Which of these edges, taken in the order given, join two trees."""
-    low, high = np.sort(edges, axis=1).T.astype(np.int64)
+    low, high = np.minimum(*edges.T).astype(np.int64), np.maximum(*edges.T)
     # SciPy would sum parallel edges and drop a weight of zero: keep the first, and rank from 1.
     first = np.unique(low * count + high, return_index=True)[1]
     ranks = coo_array((first + 1.0, (low[first], high[first])), shape=(count, count))

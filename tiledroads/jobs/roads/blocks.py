@@ -49,13 +49,13 @@ class BlockStitcher:
     def __call__(self, block: Box, tiles: list[TileGraph]) -> dict[str, Arrays]:
         """The topology and the geometry of the block's chains, and its active nodes."""
         window = block.grown(self.margin)
-        tiles = [replace(t, nodes=t.nodes[_within(t.nodes["position"], window)]) for t in tiles]
+        tiles = [replace(t, nodes=t.nodes.compress(_within(t.nodes["position"], window))) for t in tiles]
         candidates, in_forest = stitch(tiles, self.resolution)
         owned = _within(candidates.points, block)
-        active = candidates.nodes[owned & ~candidates.nodes["faint"]]
+        active = candidates.nodes.compress(owned & ~candidates.nodes["faint"])
         graph = tidy.without_doubles(self._tidied(candidates, in_forest))
         return {
-            **self._pieces(graph, owned[graph.edges.min(axis=1)]),
+            **self._pieces(graph, owned[np.minimum(*graph.edges.T)]),
             "active": {"positions": active["position"], "evidence": active["evidence"]},
         }
 
@@ -88,7 +88,7 @@ class BlockStitcher:
             },
             "geometry": {
                 "counts": np.bincount(chain, minlength=len(chains)),
-                "positions": own.points[vertex],
+                "positions": own.points.take(vertex, axis=0),
                 "widths": own.nodes["width"][vertex],
                 "sums": np.column_stack(
                     [drawn, inferred, chains.total(own.lengths * own.evidence)]

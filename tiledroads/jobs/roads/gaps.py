@@ -22,6 +22,8 @@ SHORTEST_STUB_M = 15.0
 
 def without_long_gaps(graph: Graph, max_gap: float) -> Graph:
     """Drop the faint stretches that are too long to bridge, or that only cut a corner."""
+    if not graph.inferred.any():
+        return graph
     chains = graph.chains
     faint = graph.inferred[chains.edge] > 0
     opens = ~graph.nodes["faint"][chains.tail]
@@ -68,7 +70,7 @@ def _candidates(graph: Graph, reach: float) -> Ints:
     live = np.flatnonzero(graph.degree)
     search = reach and reach + 2 * graph.nodes["radius"][ends].max(initial=0)
     near = KDTree(graph.points[ends]).sparse_distance_matrix(
-        KDTree(graph.points[live], balanced_tree=False), search, output_type="ndarray"
+        KDTree(graph.points.take(live, axis=0), 32, balanced_tree=False, compact_nodes=False), search, output_type="ndarray"
     )
     near = near[np.argsort(near["i"] * len(live) + near["j"])]
     start, goal, length = ends[near["i"]], live[near["j"]], near["v"]

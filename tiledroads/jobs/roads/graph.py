@@ -15,18 +15,16 @@ class Graph:
     """Positions and lengths are in working pixels. Edges stay in Kruskal's order."""
 
     nodes: Rows
+    points: Floats
+    """Where the nodes are now."""
     edges: Ints
     is_bridge: Bools
     """Edges drawn straight across a gap, where the ridge gave none."""
     resolution: float
 
     @cached_property
-    def points(self) -> Floats:
-        return np.ascontiguousarray(self.nodes["position"], float)
-
-    @cached_property
     def lengths(self) -> Floats:
-        return norm(self.points[self.edges[:, 0]] - self.points[self.edges[:, 1]])
+        return norm(self.between(*self.edges.T))
 
     @cached_property
     def degree(self) -> Ints:
@@ -39,14 +37,18 @@ class Graph:
     @cached_property
     def inferred(self) -> Floats:
         """The share of each edge that lies where the mask shows no road."""
-        share = self.nodes["faint"][self.edges].mean(axis=1)
+        share = self._mean_of_ends("faint")
         lengths = np.maximum(self.lengths[self.is_bridge], 1)
         share[self.is_bridge] = np.maximum(self.gaps(self.edges[self.is_bridge]), 1) / lengths
         return np.asarray(share)
 
     @cached_property
     def evidence(self) -> Floats:
-        return np.where(self.is_bridge, 0.0, self.nodes["evidence"][self.edges].mean(axis=1))
+        return np.where(self.is_bridge, 0.0, self._mean_of_ends("evidence"))
+
+    def _mean_of_ends(self, field: str) -> Floats:
+        values = self.nodes[field].astype(float)
+        return np.asarray((values[self.edges[:, 0]] + values[self.edges[:, 1]]) / 2)
 
     def along_chains(self, distance: float | Floats) -> Ints:
         """The first node at least this far from each chain's start, then from each chain's end."""
@@ -61,9 +63,12 @@ class Graph:
             chains.tail[np.maximum(behind, chains.first)],
         )
 
+    def between(self, tails: Ints, heads: Ints) -> Floats:
+        return self.points.take(heads, axis=0) - self.points.take(tails, axis=0)
+
     def gaps(self, pairs: Ints) -> Floats:
         """From mask to mask between pairs of nodes, which lie some way inside it."""
-        apart = norm(self.points[pairs[:, 0]] - self.points[pairs[:, 1]])
+        apart = norm(self.between(*pairs.T))
         return np.asarray(apart - self.nodes["radius"][pairs].sum(axis=1))
 
     def pixels(self, metres: float) -> float:
@@ -72,7 +77,7 @@ class Graph:
     def keeping(self, kept: Bools) -> "Graph":
         if kept.all():
             return self
-        return replace(self, edges=self.edges[kept], is_bridge=self.is_bridge[kept])
+        return replace(self, edges=self.edges.compress(kept, axis=0), is_bridge=self.is_bridge[kept])
 
     def without_chains(self, dropped: Bools) -> "Graph":
         kept = np.ones(len(self.edges), bool)
@@ -87,6 +92,8 @@ class Graph:
         )
 
     def moved(self, nodes: Ints, positions: Floats) -> "Graph":
-        records = self.nodes.copy()
-        records["position"][nodes] = positions
-        return replace(self, nodes=records)
+        graph = replace(self, points=self.points.copy())
+        graph.points[nodes] = positions
+        for unchanged in {"chains", "degree"} & vars(self).keys():
+            vars(graph)[unchanged] = vars(self)[unchanged]
+        return graph

@@ -23,7 +23,8 @@ def merged(graph: Graph) -> Graph:
     links = (graph.degree[chains.ends] > 2).all(axis=1)
     size = np.maximum(graph.pixels(JUNCTION_M), JUNCTION_RADII * graph.nodes["radius"])
     links &= chains.total(graph.lengths) < size[chains.ends].min(axis=1)
-    junctions = np.unique(chains.ends[links])
+    if not len(junctions := np.unique(chains.ends[links])):
+        return graph
     _, first, group = np.unique(
         components(chains.ends[links], count)[junctions], return_index=True, return_inverse=True
     )
@@ -54,9 +55,9 @@ def centred(graph: Graph) -> Graph:
     arms = np.flatnonzero(is_arm)[np.argsort(junction[is_arm], kind="stable")]
     junction, near, far = junction[arms], near[arms], far[arms]
 
-    way = unit(points[far] - points[near])
+    way = unit(graph.between(near, far))
     normal = way[:, ::-1] * [1, -1]
-    miss = ((points[near] - points[junction]) * normal).sum(axis=1)
+    miss = (graph.between(junction, near) * normal).sum(axis=1)
     a, b, c = sum_by(junction, normal[:, [0, 0, 1]] * normal[:, [0, 1, 1]], count).T
     a, c = a + _STAY, c + _STAY
     row, column = sum_by(junction, normal * miss[:, None], count).T
@@ -65,7 +66,7 @@ def centred(graph: Graph) -> Graph:
     most = np.minimum(0.8 * graph.nodes["radius"], graph.nodes["clearance"])
     most[np.bincount(junction, minlength=count) < 3] = 0
     most[~_has_through_road(junction, way, count)] = 0
-    places = points + unit(shift) * np.minimum(norm(shift), most)[:, None]
+    places = points + shift * np.minimum(most / (norm(shift) + 1e-9), 1)[:, None]
 
     # A neighbour that sagged with it is given its place, and so becomes one with it.
     owner, beside = np.concatenate([graph.edges, graph.edges[:, ::-1]]).T

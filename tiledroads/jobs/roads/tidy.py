@@ -62,15 +62,17 @@ def smoothed(graph: Graph) -> Graph:
     chains = graph.chains
     inner = np.flatnonzero(chains.chain[1:] == chains.chain[:-1])
     before, node, after = chains.tail[inner], chains.head[inner], chains.head[inner + 1]
-    points = graph.points.copy()
+    points = graph.points.copy().view(complex)[:, 0]
     for step in (0.5, 0.5, -0.55, -0.3):
-        normal = unit(points[after] - points[before])[:, ::-1] * [1, -1]
-        off_chord = ((points[before] - points[node]) * normal).sum(axis=1)
-        points[node] += step * off_chord[:, None] * normal
-    shift = points[node] - graph.points[node]
+        start, middle = points[before], points[node]
+        chord = points[after] - start
+        off_chord = chord.real * (start - middle).imag - chord.imag * (start - middle).real
+        share = step * off_chord / np.maximum(chord.real**2 + chord.imag**2, 1e-9)
+        points[node] = middle + 1j * share * chord
+    shift = (points.view(float).reshape(-1, 2) - graph.points).take(node, axis=0)
     most = np.minimum(graph.nodes["radius"] / 3, graph.nodes["clearance"])[node]
     shift = unit(shift) * np.minimum(norm(shift), most)[:, None]
-    return graph.moved(node, graph.points[node] + shift)
+    return graph.moved(node, graph.points.take(node, axis=0) + shift)
 
 
 def reaching_borders(graph: Graph) -> Graph:
@@ -84,8 +86,12 @@ def reaching_borders(graph: Graph) -> Graph:
 
 def without_doubles(graph: Graph) -> Graph:
     """Nodes on one spot become one, so that no edge is of zero length or drawn twice."""
-    _, first, same = np.unique(graph.points @ [1, 1j], return_index=True, return_inverse=True)
-    low, high = np.sort(first[same][graph.edges], axis=1).T
+    spots = np.rint(256 * graph.points).astype(np.int64)
+    _, first, same = np.unique((spots[:, 0] << 32) + spots[:, 1], True, True)
+    ends = first[same][graph.edges].T
+    low, high = np.minimum(*ends), np.maximum(*ends)
     kept = np.zeros(len(low), bool)
     kept[np.unique(low * len(same) + high, return_index=True)[1]] = True
-    return replace(graph, edges=np.column_stack([low, high])).keeping(kept & (low != high))
+    if (kept := kept & (low != high)).all() and (ends == graph.edges.T).all():
+        return graph
+    return replace(graph, edges=np.column_stack([low, high])).keeping(kept)
