@@ -14,6 +14,8 @@ FAINT, ROAD = 1, 2
 
 FAINT_SHARE = 0.2
 """Of the threshold: the least evidence that is followed through a gap."""
+FLANK = 0.75
+_FLANK_REACH = 4
 _CREST_REACH = 6
 _CREST_RISE = 1.3
 _CREST_SPREAD = 3
@@ -33,7 +35,7 @@ class RoadMask:
 
     @property
     def reach(self) -> int:
-        crest = self.fineness * (_CREST_REACH + _CREST_SPREAD)
+        crest = self.fineness * (_CREST_REACH + _CREST_SPREAD + 4)
         return round_up(max(morphology.reach(self.options.steps), crest), 2)
 
     @property
@@ -45,6 +47,9 @@ class RoadMask:
         if not evidence.any():
             return trim(planes, self.reach)
         above = evidence > level
+        if FLANK and options.evidence != "fcm":
+            peaks = cv2.dilate(evidence, np.ones((2 * self.fineness * _FLANK_REACH + 1,) * 2, np.uint8))
+            above &= evidence >= cv2.convertScaleAbs(peaks, alpha=FLANK)
         mask = morphology.apply(above.view(np.uint8), options.steps) * np.uint8(ROAD)
         if options.evidence != "fcm" and options.max_gap and not options.is_single_tree:
             faint = (evidence > max(int(FAINT_SHARE * level), 1)) & ~above
