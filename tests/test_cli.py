@@ -173,6 +173,7 @@ BAD_SOURCES = {
     "30.0 m, too coarse": lambda path, image: write(
         path, image, transform=Affine(30, 0, LEFT, 0, -30, TOP)
     ),
+    "has 9 bands": lambda path, image: write(path, np.vstack([image] * 3), photometric="rgb"),
     "--bands": lambda path, image: write(path, np.vstack([image, image]), photometric="minisblack"),
 }
 

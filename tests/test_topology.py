@@ -146,6 +146,23 @@ def test_a_gap_in_a_ring_is_bridged_unless_a_tree_is_asked_for(extract):
     assert topology(extract(mask, tree=True))[2] == 0
 
 
+def test_a_side_road_is_carried_on_only_if_it_fades(extract):
+    lines = draw([ACROSS]) / 255, draw([[(200, 370), (200, 220)]]) / 255
+    for certainty, pieces in ((1, 2), (0.9, 1)):
+        assert topology(extract(lines[0] + certainty * lines[1]))[1] == pieces
+
+
+def test_weak_rungs_between_carriageways_go_and_a_strong_link_stays(extract):
+    mask = draw([ACROSS, [(30, 218), (370, 218)], [(200, 200), (200, 218)]])
+    rungs = draw([[(at, 200), (at, 218)] for at in (110, 150, 250, 290)], width=6)
+    assert topology(extract(np.maximum(mask, rungs // 255 * 150))) == ([1] * 4 + [3] * 2, 1, 0)
+
+
+def test_a_short_weak_branch_goes_and_a_long_one_stays(extract):
+    branches = draw([[(100, 200), (100, 240)], [(300, 200), (300, 350)]]) // 255 * 170
+    assert topology(extract(np.maximum(draw([ACROSS]), branches)))[0] == [1, 1, 1, 3]
+
+
 def test_no_bridge_crosses_no_data(extract):
     mask = broken()
     mask[:, 198:202] = 7

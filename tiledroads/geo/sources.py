@@ -144,8 +144,9 @@ def _choose_bands(
                 f"{path} has no band {max(asked)}. Give --bands from 1 to {len(tags)}."
             )
         return asked
-    # Names come first: writers tag the first three of any bands red, green and blue.
-    for names in ([str(text).lower() for text in descriptions], [tag.name for tag in tags]):
+    # Writers tag the first three of any bands red, green and blue, even a satellite's eight.
+    tagged = [] if len(tags) >= 8 and tags[:3] == _RGB else [tag.name for tag in tags]
+    for names in ([str(text).lower() for text in descriptions], tagged):
         if all(colour.name in names for colour in _RGB):
             return tuple(names.index(colour.name) + 1 for colour in _RGB)
     if len(tags) > 4:

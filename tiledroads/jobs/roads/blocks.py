@@ -10,7 +10,7 @@ import numpy as np
 
 from tiledroads.engine.checkpoints import Arrays
 from tiledroads.geo.box import Box
-from tiledroads.jobs.roads import gaps, junctions, tidy
+from tiledroads.jobs.roads import doubts, gaps, junctions, tidy
 from tiledroads.jobs.roads.graph import Graph
 from tiledroads.jobs.roads.options import RoadOptions
 from tiledroads.jobs.roads.stitch import single_tree, stitch, with_loops
@@ -32,7 +32,7 @@ class BlockStitcher:
     def margin(self) -> int:
         """The reaches of the steps in `_tidied`, added up."""
         gap = 0 if self.options.tree else self.options.max_gap
-        return int((6 * gap + 8 * self.options.grid_spacing + 450) / min(self.resolution, 1))
+        return int((6 * gap + 8 * self.options.grid_spacing + 850) / min(self.resolution, 1))
 
     def blocks(self, regions: list[Box]) -> list[Box]:
         """A tree is decided all at once: a loop in it may be as long as the scene."""
@@ -49,7 +49,9 @@ class BlockStitcher:
     def __call__(self, block: Box, tiles: list[TileGraph]) -> dict[str, Arrays]:
         """The topology and the geometry of the block's chains, and its active nodes."""
         window = block.grown(self.margin)
-        tiles = [replace(t, nodes=t.nodes.compress(_within(t.nodes["position"], window))) for t in tiles]
+        tiles = [
+            replace(t, nodes=t.nodes.compress(_within(t.nodes["position"], window))) for t in tiles
+        ]
         candidates, in_forest = stitch(tiles, self.resolution)
         owned = _within(candidates.points, block)
         active = candidates.nodes.compress(owned & ~candidates.nodes["faint"])
@@ -67,6 +69,7 @@ class BlockStitcher:
         graph = tidy.without_faint_tails(gaps.without_long_gaps(graph, options.max_gap))
         graph = tidy.without_spurs(graph)
         graph = gaps.with_bridges(graph, options.max_gap, loops=not options.tree)
+        graph = doubts.without_weak_branches(doubts.without_weak_links(graph))
         graph = junctions.centred(junctions.merged(tidy.reaching_borders(graph)))
         return tidy.smoothed(tidy.without_doubles(graph))
 

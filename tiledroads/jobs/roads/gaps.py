@@ -4,6 +4,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from tiledroads.jobs.roads.graph import Graph
+from tiledroads.jobs.roads.tile import Rows
 from tiledroads.kernels.arrays import Floats, Ints, least_by, norm, sum_by, unit
 from tiledroads.kernels.graphs import components, has_detour, kruskal, kruskal_order
 
@@ -17,7 +18,10 @@ AIM_COSINE = 0.93
 """A dead end is carried on to the side of a road only if it points at it this well."""
 SIDE_REACH = 0.5
 """And only across this share of the longest gap."""
+FADING = 0.99
+"""And only if its evidence is below this. A road that ends for certain is a dead end."""
 SHORTEST_STUB_M = 15.0
+_BATCH = 4000
 
 
 def without_long_gaps(graph: Graph, max_gap: float) -> Graph:
@@ -68,18 +72,43 @@ def _candidates(graph: Graph, reach: float) -> Ints:
     headings[ends] = heading
     ends = ends[stub >= graph.pixels(SHORTEST_STUB_M)]
     live = np.flatnonzero(graph.degree)
-    search = reach and reach + 2 * graph.nodes["radius"][ends].max(initial=0)
-    near = KDTree(graph.points[ends]).sparse_distance_matrix(
-        KDTree(graph.points.take(live, axis=0), 32, balanced_tree=False, compact_nodes=False), search, output_type="ndarray"
+    nodes = KDTree(graph.points.take(live, axis=0), 32, balanced_tree=False, compact_nodes=False)
+    tips = np.flatnonzero(graph.degree == 1)
+    other_ends, inside = KDTree(graph.points[tips]), 2 * graph.nodes["radius"].max(initial=0)
+    # This circle ahead of a dead end holds the whole cone that it may be carried on in.
+    side = (SIDE_REACH * reach + inside) / (2 * AIM_COSINE)
+    found = [np.empty((0, 2), np.int64)]
+    for first in range(0, len(ends) if reach else 0, _BATCH):
+        batch = ends[first : first + _BATCH]
+        places = graph.points[batch]
+        ahead = _pairs_within(places + side * headings[batch], nodes, side + 1)
+        around = _pairs_within(places, other_ends, reach + inside)
+        start = batch[np.append(ahead["i"], around["i"])]
+        goal = np.append(live[ahead["j"]], tips[around["j"]])
+        found.append(_best_goals(graph, headings, start, goal, reach))
+    return np.unique(np.sort(np.concatenate(found), axis=1), axis=0)
+
+
+def _pairs_within(points: Floats, tree: KDTree, distance: float) -> Rows:
+    return np.asarray(KDTree(points).sparse_distance_matrix(tree, distance, output_type="ndarray"))
+
+
+def _best_goals(graph: Graph, headings: Floats, start: Ints, goal: Ints, reach: float) -> Ints:
+    way = graph.between(start, goal)
+    length = np.maximum(norm(way), 1e-9)
+    aim, facing = (
+        np.einsum("ij,ij->i", way, headings.take(end, axis=0)) / length for end in (start, goal)
     )
-    near = near[np.argsort(near["i"] * len(live) + near["j"])]
-    start, goal, length = ends[near["i"]], live[near["j"]], near["v"]
-    way = unit(graph.points[goal] - graph.points[start])
-    aim, facing = (way * headings[start]).sum(axis=1), -(way * headings[goal]).sum(axis=1)
-    meets = np.minimum(aim, facing) >= FACING_COSINE
-    gap = graph.gaps(np.column_stack([start, goal]))
-    possible = (meets & (gap <= reach)) | ((aim >= AIM_COSINE) & (gap <= SIDE_REACH * reach))
-    possible &= graph.nodes["clearance"][start] + graph.nodes["clearance"][goal] > length
-    cost = length * (1 + 5 * (1 - aim)) * np.where(meets, 0.6, 1)
-    best = np.flatnonzero(possible)[least_by(start[possible], cost[possible])]
-    return np.unique(np.sort(np.column_stack([start[best], goal[best]]), axis=1), axis=0)
+    meets = np.minimum(aim, -facing) >= FACING_COSINE
+    gap = length - graph.nodes["radius"][start] - graph.nodes["radius"][goal]
+    fades = graph.nodes["evidence"][start] < FADING
+    possible = (meets & (gap <= reach)) | (
+        fades & (aim >= AIM_COSINE) & (gap <= SIDE_REACH * reach)
+    )
+    kept = np.flatnonzero(possible)
+    clearance = graph.nodes["clearance"]
+    kept = kept[clearance[start[kept]] + clearance[goal[kept]] > length[kept]]
+    kept = kept[np.argsort(goal[kept], kind="stable")]
+    cost = length[kept] * (1 + 5 * (1 - aim[kept])) * np.where(meets[kept], 0.6, 1)
+    best = kept[least_by(start[kept], cost)]
+    return np.column_stack([start[best], goal[best]])

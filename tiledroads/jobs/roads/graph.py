@@ -77,7 +77,9 @@ class Graph:
     def keeping(self, kept: Bools) -> "Graph":
         if kept.all():
             return self
-        return replace(self, edges=self.edges.compress(kept, axis=0), is_bridge=self.is_bridge[kept])
+        return replace(
+            self, edges=self.edges.compress(kept, axis=0), is_bridge=self.is_bridge[kept]
+        )
 
     def without_chains(self, dropped: Bools) -> "Graph":
         kept = np.ones(len(self.edges), bool)

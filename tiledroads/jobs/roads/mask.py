@@ -14,7 +14,8 @@ FAINT, ROAD = 1, 2
 
 FAINT_SHARE = 0.2
 """Of the threshold: the least evidence that is followed through a gap."""
-FLANK = 0.75
+FLANK_SHARE = 0.75
+"""Of the best evidence close by. Less is a road's flank, which would tie it to its neighbour."""
 _FLANK_REACH = 4
 _CREST_REACH = 6
 _CREST_RISE = 1.3
@@ -35,7 +36,7 @@ class RoadMask:
 
     @property
     def reach(self) -> int:
-        crest = self.fineness * (_CREST_REACH + _CREST_SPREAD + 4)
+        crest = self.fineness * (_CREST_REACH + _CREST_SPREAD + _FLANK_REACH)
         return round_up(max(morphology.reach(self.options.steps), crest), 2)
 
     @property
@@ -47,19 +48,20 @@ class RoadMask:
         if not evidence.any():
             return trim(planes, self.reach)
         above = evidence > level
-        if FLANK and options.evidence != "fcm":
-            peaks = cv2.dilate(evidence, np.ones((2 * self.fineness * _FLANK_REACH + 1,) * 2, np.uint8))
-            above &= evidence >= cv2.convertScaleAbs(peaks, alpha=FLANK)
+        if options.evidence != "fcm":
+            peaks = cv2.dilate(evidence, self._square(_FLANK_REACH))
+            above &= evidence >= cv2.convertScaleAbs(peaks, alpha=FLANK_SHARE)
         mask = morphology.apply(above.view(np.uint8), options.steps) * np.uint8(ROAD)
         if options.evidence != "fcm" and options.max_gap and not options.is_single_tree:
             faint = (evidence > max(int(FAINT_SHARE * level), 1)) & ~above
             crests = (_crests(evidence, self.fineness * _CREST_REACH) & faint).view(np.uint8)
-            spread = cv2.dilate(
-                crests, np.ones((2 * self.fineness * _CREST_SPREAD + 1,) * 2, np.uint8)
-            )
+            spread = cv2.dilate(crests, self._square(_CREST_SPREAD))
             np.maximum(mask, spread * faint, out=mask)
         mask *= evidence > 0
         return trim(mask, self.reach)[None]
+
+    def _square(self, reach: int) -> Bytes:
+        return np.ones((2 * self.fineness * reach + 1,) * 2, np.uint8)
 
 
 def _crests(evidence: Bytes, reach: int) -> Bools:

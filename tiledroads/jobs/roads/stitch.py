@@ -27,7 +27,9 @@ def stitch(tiles: list[TileGraph], resolution: float) -> tuple[Graph, Bools]:
     kept = kept[kruskal_order(edges[kept], candidates["weight"][kept])]
     edges, in_forest = edges[kept], ~candidates["rejected"][kept]
     in_forest[in_forest] = kruskal(edges[in_forest], len(nodes))
-    return Graph(nodes, nodes["position"].copy(), edges, np.zeros(len(edges), bool), resolution), in_forest
+    return Graph(
+        nodes, nodes["position"].copy(), edges, np.zeros(len(edges), bool), resolution
+    ), in_forest
 
 
 def with_loops(candidates: Graph, in_forest: Bools) -> Graph:
