@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import cv2
 import geopandas as gpd
@@ -15,7 +16,8 @@ from scenes import LEFT, TOP, draw, on_map, write
 import tiledroads
 from tiledroads.geo import vectors
 
-COLUMNS = ["u", "v", "key", "length_m", "width_m", "confidence", "bridged_m", "geometry"]
+COLUMNS = ["u", "v", "key", "length_m", "width_m", "confidence", "bridged_m", "component"]
+COLUMNS += ["highway", "speed_kph", "travel_time", "geometry"]
 STREETS = [[(0, 100), (400, 100)], [(250, 0), (250, 400)]]
 
 
@@ -53,6 +55,30 @@ def test_routes_are_found_on_the_networkx_graph(run):
     assert nx.shortest_path_length(graph, south, west, "length") == pytest.approx(550, abs=8)
     for u, _, line in graph.edges(data="geometry"):
         assert line.coords[0] == (graph.nodes[u]["x"], graph.nodes[u]["y"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "min_width_m,highway,speed_kph\n0,track,18\n10.5,trunk,90\n",
+        "Our speeds\r\n\r\nHighway; Speed_kph ;min_width_m;note\r\ntrunk;90,0;10,5;é\r\ntrack;18;2;\r\n;;;\r\n",
+    ],
+)
+def test_travel_times_follow_the_width_table(run, text):
+    write("a.tif", np.maximum(draw(STREETS), draw([[(0, 300), (200, 300)]], width=16)))
+    Path("speeds.csv").write_bytes(text.encode("cp1252"))
+    assert set(tiledroads.extract("a.tif", evidence="mask").edges.highway) == {
+        "residential",
+        "secondary",
+    }
+    edges = tiledroads.extract("a.tif", evidence="mask", speeds="speeds.csv").edges
+    assert edges.groupby(["component", "highway"]).size().to_dict() == {
+        (0, "track"): 4,
+        (1, "trunk"): 1,
+    }
+    assert edges.groupby("highway").travel_time.sum().tolist() == pytest.approx([160, 8], rel=0.03)
+    Path("speeds.csv").write_text(text.replace("18", "18 mph"))
+    assert "18 mph" in run("extract", "a.tif", "-o", "a.gpkg", "--speeds", "speeds.csv")[2]
 
 
 def test_no_imagery_gives_empty_layers_and_says_why(run):

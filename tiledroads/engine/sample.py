@@ -62,9 +62,13 @@ def sample_windows(
 
 
 def _shuffled(mosaic: Mosaic, seed: int) -> Iterator[Box]:
-    """Every block that a source reaches, without listing a country's millions of them."""
-    rng, extent = np.random.default_rng(seed), mosaic.extent.snapped(ALIGN)
-    groups = mosaic.cover(_GROUP * BLOCK, BLOCK)
+    """Every block that a source reaches, without listing a country's millions of them.
+
+    They start at the extent's corner, as a file's own tiles do.
+    """
+    rng, (top, left) = np.random.default_rng(seed), mosaic.extent.corner
+    extent = Box(0, 0, *mosaic.extent.shape).snapped(ALIGN).moved(top, left)
+    groups = mosaic.cover(_GROUP * BLOCK, 1)
     offsets = rng.integers(_GROUP**2, size=len(groups))
     for turn in rng.permutation(_GROUP**2):
         for index in rng.permutation(len(groups)):

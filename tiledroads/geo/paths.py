@@ -10,6 +10,7 @@ from tiledroads.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
+MAX_TEXT_BYTES = 2**28
 RASTER_SUFFIXES = {".tif", ".tiff", ".jp2", ".img", ".png", ".jpg", ".jpeg"}
 
 
@@ -43,15 +44,20 @@ def _matches(pattern: Path) -> list[Path]:
     return [folder / name for name in glob.glob(rest, root_dir=folder, recursive=True)]  # noqa: PTH207
 
 
+def read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_TEXT_BYTES:
+            raise InputError(f"{path} is over {MAX_TEXT_BYTES >> 20} MB. Give a text file.")
+        return str(
+            from_path(path, cp_isolation=["ascii", "utf_8", "utf_16", "cp1252"]).best() or ""
+        )
+    except OSError as error:
+        raise InputError(f"Cannot open {path}: {error.strerror}. Check the path.") from None
+
+
 def _listed(path: Path) -> list[str]:
     """One source a line, relative to the list or else to the current folder."""
-    try:
-        text = from_path(path, cp_isolation=["ascii", "utf_8", "utf_16", "cp1252"]).best()
-    except OSError as error:
-        raise InputError(
-            f"Cannot open the list {path}: {error.strerror}. Check the path."
-        ) from None
-    lines = [line.strip().strip("\"'") for line in str(text or "").splitlines()]
+    lines = [line.strip().strip("\"'") for line in read_text(path).splitlines()]
     paths: list[str] = []
     problems: list[str] = []
     for line in (line for line in lines if line and not line.startswith("#")):

@@ -81,7 +81,7 @@ def _write_with_gdal(path: Path, name: str, layer: VectorLayer, about: dict[str,
     first = next(tables)
     batches = (batch for table in chain([first], tables) for batch in table.to_batches(65_536))
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "'crs' was not provided")
+        warnings.filterwarnings("ignore", "'crs' was not provided|Normalized/laundered")
         try:
             pyogrio.write_arrow(
                 pa.RecordBatchReader.from_batches(first.schema, batches),

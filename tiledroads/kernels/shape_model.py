@@ -67,7 +67,7 @@ class ShapeModel:
         padded = np.pad(prepared, [(0, 0), (pad, pad), (pad, pad)])
         result = np.zeros(np.floor_divide(padded.shape[1:], 2), np.float32)
         starts = [
-            range(pad + margin - (at + margin) % step, pad + side - margin, step)
+            range(pad + margin - (at // 2 * 2 + margin) % step, pad + side - margin, step)
             for at, side, step in zip(corner, prepared.shape[1:], self._steps, strict=True)
         ]
         rows, columns = np.floor_divide(self._steps, 2)

@@ -21,6 +21,7 @@ from tiledroads.geo.vectors import VectorLayer, table_of
 from tiledroads.jobs.roads.blocks import BlockStitcher
 from tiledroads.jobs.roads.options import RoadOptions
 from tiledroads.jobs.roads.records import merge
+from tiledroads.jobs.roads.speeds import SpeedTable
 from tiledroads.jobs.roads.tile import TileGraph
 from tiledroads.jobs.roads.topology import Topology
 from tiledroads.kernels.arrays import Bools, Floats, Ints, spans, sum_by
@@ -37,6 +38,7 @@ def join_tiles(
     options: RoadOptions,
 ) -> tuple[dict[str, VectorLayer], dict[str, float]]:
     """The layers of edges, nodes and active nodes, and their totals."""
+    speeds = SpeedTable.load(options.speeds)
     stitcher = BlockStitcher(options, mosaic.grid.resolution)
     blocks = stitcher.blocks(regions)
     store: Store = {} if len(blocks) == 1 else scratch_folder()
@@ -48,6 +50,9 @@ def join_tiles(
 
     def write_edges(index: int, geometry: Arrays, edges: slice) -> Floats:
         table = _edges(geometry, topology, edges, mosaic, simplify=not options.is_single_tree)
+        assumed = speeds.columns(table["width_m"].to_numpy(), table["length_m"].to_numpy())
+        for name, column in assumed.items():
+            table = table.add_column(table.num_columns - 1, name, pa.array(column))
         store[f"edges-{index}"] = _to_bytes(table)
         return np.array([table[name].to_numpy().sum() for name in ("length_m", "bridged_m")])
 
@@ -137,6 +142,7 @@ def _edges(
         width_m=(_median(chain, geometry["widths"]) * mosaic.grid.resolution).round(1),
         confidence=(evidence / drawn).round(3),
         bridged_m=length * np.minimum(inferred / drawn, 1),
+        component=topology.component[ends[:, 0]],
     )
 
 

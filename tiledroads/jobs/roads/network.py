@@ -34,7 +34,7 @@ class RoadNetwork:
 
     @cached_property
     def edges(self) -> gpd.GeoDataFrame:
-        """Lines with `u`, `v`, `key`, `length_m`, `width_m`, `confidence` and `bridged_m`."""
+        """Lines from node `u` to node `v`. docs/outputs.md describes the columns."""
         return self.layers["edges"].to_frame()
 
     @cached_property

@@ -83,6 +83,9 @@ class RoadOptions(ClusterOptions):
     max_gap: float = option(
         40.0, _gap, "METRES", "Network",
         "The longest break in a road to bridge. With --tree, inf joins all active nodes.")
+    speeds: Any = option(
+        None, lambda table: table, "TABLE.csv", "Network",
+        "Rows of min_width_m, highway and speed_kph, in place of the assumed ones.")
     tree: bool = option(
         False, switch, "", "Network",
         "Leave the loops out, and so the city blocks: the published method's spanning tree.")

@@ -22,6 +22,7 @@ from tiledroads.jobs.roads.outputs import Outputs
 from tiledroads.jobs.roads.plan import Plan, plan_run
 from tiledroads.jobs.roads.provenance import about, recipe
 from tiledroads.jobs.roads.records import Recorder, Records, merge
+from tiledroads.jobs.roads.speeds import SpeedTable
 from tiledroads.jobs.roads.stages import Stages
 
 
@@ -47,6 +48,7 @@ def extract(
     timings: dict[str, float] = {}
     with _timed(timings, "plan"):
         chosen = RoadOptions.from_keywords(options)
+        SpeedTable.load(chosen.speeds)  # A bad one is refused now, not at the end.
         outputs = Outputs(output, active_nodes, mask, membership, report)
         outputs.check_names(overwrite=overwrite)
         plan = plan_run(source, chosen)

@@ -16,7 +16,7 @@ from tiledroads.options import flag
 from tiledroads.version import VERSION
 
 _HOW_IT_RAN = {"workers", "scheduler", "work_dir", "sign", "requester_pays", "tile_size"}
-_FILES = {"model", "hints", "aoi", "exclude"}
+_FILES = {"model", "hints", "aoi", "exclude", "speeds"}
 _MOST_SOURCES = 1000
 
 

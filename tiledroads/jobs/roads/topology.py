@@ -29,6 +29,8 @@ class Topology:
     ends: Ints
     """Of the edges: the whole pieces, and then the joined ones."""
     keys: Ints
+    component: Ints
+    """Of each node, numbered from the largest."""
     places: Floats
     """Of the nodes that `ends` refers to."""
     degree: Ints
@@ -63,6 +65,7 @@ class Topology:
             joined.tail != parts[joined.edge, 0],
             ends,
             _keys(ends),
+            _by_size(components(ends, int(is_node.sum()))),
             places[is_node],
             degree[is_node],
         )
@@ -76,6 +79,10 @@ def _mainland(ends: Ints, count: int, seen_m: Floats, is_sure: Floats, leaves: F
     return np.asarray(
         ((length >= SHORTEST_ISLAND_M) & (sum_by(island, is_sure, count) > 0))[island]
     )
+
+
+def _by_size(labels: Ints) -> Ints:
+    return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]
 
 
 def _keys(ends: Ints) -> Ints:
