@@ -10,7 +10,9 @@ import pytest
 import shapely
 
 from tiledroads.geo.box import Box
-from tiledroads.report.page import CloseUp, RoadReport, render
+from tiledroads.report.content import CloseUp, Legend, Report, Stage, Table
+from tiledroads.report.page import render
+from tiledroads.report.pictures import dotted, grey, painted
 from tiledroads.report.sketch import Sketch
 
 EXTENT = Box(7000, -300, 7600, 700)
@@ -25,29 +27,30 @@ def plain(colour, shape, valid=1):
 
 
 def close_up(box, valid=1):
-    mask = np.zeros(box.shape, bool)
-    mask[40:60] = valid
-    evidence = np.where(mask, 255, valid).astype(np.uint8)
-    nodes = np.array([[50.0, 200.0]] * valid).reshape(-1, 2) + box.corner
-    return CloseUp(box, plain(DETAIL, box.shape, valid), evidence, mask, nodes)
+    image, levels = plain(DETAIL, box.shape, valid), np.zeros(box.shape, np.uint8)
+    levels[40:60] = 255
+    mask = grey(levels, image[3] > 0)
+    dots = dotted(mask, np.array([[50.0, 200.0]]))
+    stages = [Stage("Evidence", "", mask), Stage("Mask", "", mask, True), Stage("Nodes", "", dots)]
+    return CloseUp(box, image, stages=stages)
 
 
 def report(**changes):
     lines = shapely.linestrings([[(7150, -250), (7150, 650)], [(7300, -100), (7550, -100)]])
-    usual = RoadReport(
+    usual = Report(
+        title="Road network",
+        subject="Network",
+        legend=Legend("Confidence"),
         extent=EXTENT,
         resolution=2.0,
-        overview=plain(GROUND, (60, 100)),
+        backdrop=plain(GROUND, (60, 100)),
         lines=iter([(lines, np.array([1.0, 0.0]))]),
         close_ups=[close_up(WINDOW)],
-        totals={
-            "edges": 1234, "nodes": 987, "length_km": 56.78, "bridged_km": 0.25, "observed_km2": 2.4
-        },
+        totals={"Length": (56.78, "km"), "Edges": (1234, "")},
         timings={"fit": 1.5, "map": 125.0},
         sources=["town.tif"],
         options={"--max-gap": "30"},
-        version="1.2.3",
-    )  # fmt: skip
+    )
     return replace(usual, **changes)
 
 
@@ -75,13 +78,16 @@ def test_noise_and_more_lines_and_names_than_fit_stay_under_20_mb():
         return np.maximum(rng.integers(0, 256, (4, side, side), np.uint8), 1)
 
     image, box = noise(512), Box(7000, 0, 7512, 512)
-    noisy = CloseUp(box, image, image[0], image[1] > 127, rng.random((2000, 2)) * 512 + box.corner)
+    noisy = CloseUp(box, image, image, [Stage("Noise", "", image, True)] * 4)
     names = [f"{number}{'&' * 300}" for number in range(20_000)]
     html = render(
         report(
             extent=Box(7000, 0, 2_007_000, 2_000_000),
-            overview=noise(3000),
-            close_ups=[noisy] * 6,
+            backdrop=noise(3000),
+            overlay=noise(1000),
+            close_ups=[noisy] * 9,
+            legend=Legend("Class", [(name, GROUND) for name in names]),
+            tables=[Table("Names", [names[:50]] * 500)] * 3,
             lines=[scattered(box, 26_000, rng), scattered(Box(8000, 0, 9000, 900), 140_000, rng)],
             sources=names,
             options=dict.fromkeys(names, "x"),
@@ -104,10 +110,10 @@ def test_a_close_up_keeps_the_lines_that_the_map_leaves_out(monkeypatch):
 
 def test_thinning_keeps_the_short_streets_of_a_town_in_proportion():
     sketch = Sketch(EXTENT, 2000)
-    for length, count, confidence in [(1, 20_000, 0), (10, 2000, 1)]:
+    for length, count, level in [(1, 20_000, 0), (10, 2000, 1)]:
         lines = shapely.linestrings([[(0, 0), (0, length)]]).repeat(count)
-        sketch.add(lines, np.full(count, confidence))
-    is_long = unpacked(sketch.packed(EXTENT), "confidence", "u1") > 0
+        sketch.add(lines, np.full(count, level))
+    is_long = unpacked(sketch.packed(EXTENT), "levels", "u1") > 0
     assert is_long.mean() == pytest.approx(0.5, abs=0.06)
 
 
@@ -243,38 +249,45 @@ def test_each_stage_shows_the_same_ground(show):
     page = show()
     on_road, off_road = (7150, 400), IN_WINDOW
     for stage, position, colour in [
-        (".imagery img", on_road, DETAIL),
-        (".evidence img", on_road, (255,) * 3),
-        (".evidence img", off_road, (0,) * 3),
-        (".mask img", on_road, (255,) * 3),
-        (".mask img", off_road, (0,) * 3),
-        (".nodes img", (7150, 500), (255, 200, 40)),
-        (".network canvas", on_road, SURE),
-        (".network canvas", off_road, DETAIL),
+        ("[alt=Evidence]", on_road, (255,) * 3),
+        ("[alt=Evidence]", off_road, (0,) * 3),
+        ("[alt=Mask]", on_road, (255,) * 3),
+        ("[alt=Mask]", off_road, (0,) * 3),
+        ("[alt=Nodes]", (7150, 500), (255, 200, 40)),
+        (".result canvas", on_road, SURE),
+        (".result canvas", off_road, DETAIL),
     ]:
         assert colour_at(pixels(page, stage), position, WINDOW) == near(colour), stage
-    assert re.findall(r"[\d.,]+", page.inner_text("#totals")) == [
-        "56.8",
-        "0.25",
-        "1,234",
-        "987",
-        "2.4",
-    ]
-    assert page.inner_text("#timings").split() == [
-        "fit",
-        "1.50",
-        "s",
-        "map",
-        "2",
-        "min",
-        "5",
-        "s",
-        "Total",
-        "2",
-        "min",
-        "6",
-        "s",
-    ]
+    assert page.inner_text("#totals").split() == ["Length", "56.8", "km", "Edges", "1,234"]
+    timings = " ".join(page.inner_text("#timings").split())
+    assert timings == "fit 1.50 s map 2 min 5 s Total 2 min 6 s"
+
+
+def test_lines_and_polygons_take_their_categorys_colour_with_no_backdrop(show):
+    red, blue = (250, 40, 40), (40, 90, 250)
+    shapes = np.array([shapely.box(*WINDOW), shapely.LineString([(7400, -250), (7400, 650)])])
+    page = show(
+        legend=Legend("Status", [("old", blue), ("new", red)]),
+        backdrop=None,
+        lines=[(shapes, np.array([1, 0]))],
+        close_ups=[CloseUp(WINDOW.grown(20))],
+    )
+    top, left, bottom, right = box_of(pixels(page, ".result canvas"), red)
+    assert (right - left) / (bottom - top) == pytest.approx(1.5, abs=0.05)
+    assert box_of(pixels(page), blue)[0] > box_of(pixels(page), red)[2]
+    assert page.locator("#legend li").all_inner_texts() == ["old", "new"]
+
+
+def test_an_overlay_tints_the_backdrop_where_it_has_data_and_can_be_hidden(show):
+    classes = painted(np.array([[0, 2]]), [VOID, (230, 20, 240)])
+    page = show(overlay=classes, lines=[], close_ups=[CloseUp(WINDOW, overlay=classes)])
+    page.uncheck("#show-marks")
+    tinted = pixels(page)
+    page.uncheck("#show-network")
+    frame = box_of(pixels(page), GROUND)
+    assert colour_at(pixels(page), (7500, 500), frame=frame) == near(GROUND)
+    assert colour_at(tinted, (7500, 500), frame=frame) == near((150, 60, 160))
+    assert colour_at(tinted, (7500, -100), frame=frame) == near(GROUND)
 
 
 def test_a_close_up_far_out_in_a_country_with_a_large_network_is_a_click_away(show):
@@ -292,7 +305,16 @@ def test_a_close_up_far_out_in_a_country_with_a_large_network_is_a_click_away(sh
 
 def test_names_stay_text_and_the_page_forbids_requests(show):
     names = ["</script></title><img src=x onerror=alert(1)>", "'\"&amp; {{ 1 }}", "дорога  道.tif"]
-    page = show(sources=[*names, "a\udc80\n.tif"], options={"--aoi": names[0]}, version=names[0])
+    page = show(
+        title=names[0],
+        subject=names[0],
+        notice=names[0],
+        legend=Legend(names[0], [("<img src=x>", GROUND)]),
+        tables=[Table(names[0], [names[:2]])],
+        sources=[*names, "a\udc80\n.tif"],
+        options={"--aoi": names[0]},
+    )
+    assert page.locator(".table td").all_inner_texts() == names[:2]
     assert page.locator("#sources li").all_inner_texts() == [*names, r"a\udc80\n.tif"]
     assert page.inner_text("#options") == f"--aoi {names[0]}"
     assert page.title().endswith(names[0])
@@ -305,11 +327,12 @@ def test_names_stay_text_and_the_page_forbids_requests(show):
 def test_a_scene_with_no_data_and_no_roads(show, extent):
     page = show(
         extent=extent,
-        overview=plain(GROUND, (1, min(extent.shape[1], 3000)), valid=0),
+        backdrop=plain(GROUND, (1, min(extent.shape[1], 3000)), valid=0),
         lines=[(np.empty(0, object), np.empty(0))],
         close_ups=[close_up(extent & Box(0, 0, 512, 512), valid=0)],
         timings={"plan": 0.0},
         sources=[],
+        notice="No roads were found.",
     )
     assert page.inner_text("#notice") == "No roads were found."
     _, left, _, right = box_of(pixels(page), VOID)

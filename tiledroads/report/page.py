@@ -2,87 +2,58 @@
 
 import hashlib
 from base64 import b64encode
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from importlib.resources import files
+from typing import Any
 
 import jinja2
 import shapely
 
-from tiledroads.geo.box import Box
-from tiledroads.kernels.arrays import Bools, Bytes, Floats
 from tiledroads.report import pictures, text
-from tiledroads.report.sketch import Lines, Sketch, clipped
+from tiledroads.report.content import CloseUp, Report
+from tiledroads.report.sketch import Sketch, clipped, outlined
+from tiledroads.version import VERSION
 
-# These keep any page under 20 MB. A vertex takes at most 10.5 bytes, so with six close-ups of four
-# pictures they come to 13.9 MB, or 18.5 MB in base64. The lists of text add at most 0.8 MB.
-_OVERVIEW_BYTES = 3_500_000
-_STAGE_BYTES = 170_000
+# These keep any page under 20 MB. A vertex takes at most 10.5 bytes, so with the pictures they
+# come to 13.8 MB, or 18.4 MB in base64. Sources, options, tables and the legend add 1.2 MB.
+_MAP_BYTES = 3_500_000
+_CLOSE_UPS_BYTES = 4_000_000
 _MAP_VERTICES = 300_000
 _CLOSE_UP_VERTICES = 50_000
+_MOST_CLOSE_UPS = 6
+_LONGEST_CATEGORY = 40
 
 _SCRIPTS = ("network.js", "map.js", "gestures.js", "main.js")
 
 
-@dataclass(frozen=True)
-class CloseUp:
-    """One window of the scene at full resolution, at each stage of the method."""
-
-    box: Box
-    """On the working grid, up to 512 pixels a side."""
-    image: Bytes
-    """(4, row, column): red, green, blue, and validity as 0 or 1."""
-    evidence: Bytes
-    """0 is no data; 1 to 255 is evidence of road from 0 to 1."""
-    mask: Bools
-    """Road, after the threshold and morphology."""
-    active_nodes: Floats
-    """(row, column) on the working grid."""
-
-
-@dataclass(frozen=True)
-class RoadReport:
-    """What the page shows. Pixel corners are on integers."""
-
-    extent: Box
-    """The scene on the working grid."""
-    resolution: float
-    """Ground metres in a working pixel."""
-    overview: Bytes
-    """Planes like a close-up's image, covering exactly `extent`."""
-    lines: Iterable[tuple[Lines, Floats]]
-    """Batches of LineStrings in (row, column) and their confidence. Read once."""
-    close_ups: Sequence[CloseUp]
-    """At most six."""
-    totals: Mapping[str, float]
-    """edges, nodes, length_km, bridged_km and observed_km2."""
-    timings: Mapping[str, float]
-    """Seconds in each stage, in order."""
-    sources: Sequence[str]
-    options: Mapping[str, str]
-    version: str
-
-
-def render(report: RoadReport) -> bytes:
+def render(report: Report) -> bytes:
     """The whole page, in UTF-8."""
+    close_ups, categories = report.close_ups[:_MOST_CLOSE_UPS], report.legend.categories[:256]
     whole = Sketch(report.extent, _MAP_VERTICES)
-    parts = [Sketch(close_up.box, _CLOSE_UP_VERTICES) for close_up in report.close_ups]
-    for lines, confidence in report.lines:
-        whole.add(lines, confidence)
+    parts = [Sketch(close_up.box, _CLOSE_UP_VERTICES) for close_up in close_ups]
+    for shapes, values in report.lines:
+        lines, levels = outlined(shapes, values if categories else 255 * values)
+        whole.add(lines, levels)
         bounds = shapely.bounds(lines)
         for part in parts:
-            part.add(*clipped(lines, confidence, bounds, part.box))
+            part.add(*clipped(lines, levels, bounds, part.box))
 
+    share = _CLOSE_UPS_BYTES // max(len(close_ups), 1)
     script = "\n".join(map(_asset, _SCRIPTS))
     page = _template().render(
         report=report,
+        version=VERSION,
         whole=whole,
-        overview=pictures.imagery(report.overview, _OVERVIEW_BYTES),
-        close_ups=list(zip(parts, map(_stages, report.close_ups), strict=True)),
+        urls=_urls(CloseUp(report.extent, report.backdrop, report.overlay), _MAP_BYTES),
+        close_ups=[(c, part, _urls(c, share)) for c, part in zip(close_ups, parts, strict=True)],
+        categories=[(text.legible(name, _LONGEST_CATEGORY), rgb) for name, rgb in categories],
+        tables=[
+            (table, text.tabled(table.rows, 1 / len(report.tables))) for table in report.tables
+        ],
         sources=text.listed(report.sources),
         options=text.listed(f"{flag} {value}" for flag, value in report.options.items()),
         scene={
             "resolution": float(report.resolution),
+            "colours": [pictures.css(colour) for _, colour in categories],
             "whole": whole.packed(report.extent),
             "closeUps": [part.packed(report.extent) for part in parts],
         },
@@ -93,14 +64,13 @@ def render(report: RoadReport) -> bytes:
     return page.encode()
 
 
-def _stages(close_up: CloseUp) -> dict[str, str]:
-    valid = close_up.image[3] > 0
-    nodes = close_up.active_nodes.reshape(-1, 2) - close_up.box.corner
+def _urls(view: CloseUp, budget: int) -> dict[str, Any]:
+    """Its pictures, each in an equal share of the budget."""
+    budget //= max((view.backdrop is not None) + (view.overlay is not None) + len(view.stages), 1)
     return {
-        "imagery": pictures.imagery(close_up.image, _STAGE_BYTES),
-        "evidence": pictures.evidence(close_up.evidence, _STAGE_BYTES),
-        "mask": pictures.mask(close_up.mask, valid, _STAGE_BYTES),
-        "nodes": pictures.nodes(nodes, close_up.mask, valid, _STAGE_BYTES),
+        "backdrop": view.backdrop is not None and pictures.opaque_url(view.backdrop, budget),
+        "overlay": view.overlay is not None and pictures.clear_url(view.overlay, budget),
+        "stages": [pictures.opaque_url(s.picture, budget, s.is_crisp) for s in view.stages],
     }
 
 
@@ -114,6 +84,7 @@ def _template() -> jinja2.Template:
         amount=text.amount,
         distance=text.distance,
         duration=text.duration,
+        css=pictures.css,
     )
     return environment.from_string(_asset("page.html"))
 

@@ -1,62 +1,75 @@
-"""Rasters as data URLs, each within a budget of bytes."""
+"""Rasters as pictures, and pictures as data URLs within a budget of bytes."""
 
 from base64 import b64encode
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
 
-from tiledroads.kernels.arrays import Bools, Bytes, Floats
+from tiledroads.kernels.arrays import Bools, Bytes, Floats, Ints
 
-# Blue, green, red, as OpenCV takes them. No data has the colour of page.css's --void.
-_VOID = (66, 54, 46)
-_NODE = (40, 200, 255)
-_NODE_PICTURE_SIDE = 1024
-_NODE_RADIUS = 5
+Colour = tuple[int, int, int]
+"""Red, green and blue, from 0 to 255."""
+
+_VOID = (46, 54, 66)  # No data has the colour of page.css's --void.
+_DOT = (255, 200, 40)
+_DOTTED_SIDE = 1024
+_DOT_RADIUS = 5
 _JPEG_QUALITIES = (88, 70, 45)
 
 
-def imagery(planes: Bytes, budget: int) -> str:
-    return _jpeg(_picture(planes[2::-1], planes[3] > 0), budget)
+def grey(levels: Bytes, valid: Bools) -> Bytes:
+    return np.stack([levels, levels, levels, valid.astype(np.uint8)])
 
 
-def evidence(levels: Bytes, budget: int) -> str:
-    return _jpeg(_picture(levels, levels > 0), budget)
+def painted(labels: Bytes | Ints, colours: Sequence[Colour]) -> Bytes:
+    """Label 0 is no data, and label 1 has the first colour."""
+    table = np.array([(0, 0, 0, 0), *((*colour, 1) for colour in colours)], np.uint8)
+    return np.asarray(table.T[:, labels])
 
 
-def mask(road: Bools, valid: Bools, budget: int) -> str:
-    return _png(_picture(road * np.uint8(255), valid), budget)
-
-
-def nodes(positions: Floats, road: Bools, valid: Bools, budget: int) -> str:
-    """Dots at (row, column) `positions`, over the dimmed mask."""
-    zoom = max(_NODE_PICTURE_SIDE // max(road.shape), 1)
-    picture = _picture(road * np.uint8(85), valid).repeat(zoom, axis=0).repeat(zoom, axis=1)
+def dotted(picture: Bytes, positions: Floats) -> Bytes:
+    """The picture enlarged, with dots at (row, column) `positions` in it."""
+    zoom = max(_DOTTED_SIDE // max(picture.shape[1:]), 1)
+    pixels = np.dstack(list(picture)).repeat(zoom, axis=0).repeat(zoom, axis=1)
     for row, column in (positions * zoom).astype(int).tolist():
-        cv2.circle(picture, (column, row), _NODE_RADIUS, _NODE, cv2.FILLED)
-    return _png(picture, budget)
+        cv2.circle(pixels, (column, row), _DOT_RADIUS, (*_DOT, 1), cv2.FILLED)
+    return np.moveaxis(pixels, 2, 0)
 
 
-def _picture(planes: Bytes, valid: Bools) -> Bytes:
-    """(row, column, BGR) from one grey plane or three."""
-    picture = np.dstack(list(np.broadcast_to(planes, (3, *valid.shape))))
-    picture[~valid] = _VOID
-    return picture
+def css(colour: Colour) -> str:
+    return "#" + bytes(map(int, colour)).hex()
 
 
-def _png(picture: Bytes, budget: int) -> str:
-    data = cv2.imencode(".png", picture, [cv2.IMWRITE_PNG_COMPRESSION, 4])[1].tobytes()
-    return _url("png", data) if len(data) <= budget else _jpeg(picture, budget)
+def opaque_url(picture: Bytes, budget: int, is_crisp: bool = False) -> str:
+    """Gives up crispness first, then quality, and then resolution."""
+    pixels = np.dstack(list(picture[2::-1]))
+    pixels[picture[3] == 0] = _VOID[::-1]
+    if is_crisp and len(data := _png(pixels)) <= budget:
+        return _url("png", data)
+    while True:
+        for quality in _JPEG_QUALITIES:
+            data = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
+            if len(data) <= budget:
+                return _url("jpeg", data)
+        pixels = _smaller(pixels, cv2.INTER_AREA)
 
 
-def _jpeg(picture: Bytes, budget: int) -> str:
-    """Give up quality first, and then resolution."""
-    for quality in _JPEG_QUALITIES:
-        data = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
-        if len(data) <= budget:
-            return _url("jpeg", data)
-    rows, columns = (max(side * 3 // 4, 1) for side in picture.shape[:2])
-    smaller = cv2.resize(picture, (columns, rows), interpolation=cv2.INTER_AREA)
-    return _jpeg(np.asarray(smaller, np.uint8), budget)
+def clear_url(picture: Bytes, budget: int) -> str:
+    """Transparent where there is no data. Colours are never mixed, since they may be classes."""
+    pixels = np.dstack([*picture[2::-1], (picture[3] > 0) * np.uint8(255)])
+    while len(data := _png(pixels)) > budget:
+        pixels = _smaller(pixels, cv2.INTER_NEAREST_EXACT)
+    return _url("png", data)
+
+
+def _smaller(pixels: Bytes, interpolation: int) -> Bytes:
+    rows, columns = (max(side * 3 // 4, 1) for side in pixels.shape[:2])
+    return np.asarray(cv2.resize(pixels, (columns, rows), interpolation=interpolation), np.uint8)
+
+
+def _png(pixels: Bytes) -> bytes:
+    return cv2.imencode(".png", pixels, [cv2.IMWRITE_PNG_COMPRESSION, 4])[1].tobytes()
 
 
 def _url(kind: str, data: bytes) -> str:

@@ -32,7 +32,7 @@ class Sketch:
         self._budget = budget
         self._rng = np.random.default_rng(0)
         self._lines: Lines = np.empty(0, object)
-        self._confidence: Floats = np.empty(0)
+        self._levels: Floats = np.empty(0)
         self._priority: Floats = np.empty(0)
         self._sizes = np.empty(0, int)
         self._cutoff = -1.0
@@ -41,14 +41,15 @@ class Sketch:
     def kept(self) -> int:
         return len(self._lines)
 
-    def add(self, lines: Lines, confidence: Floats) -> None:
+    def add(self, lines: Lines, levels: Floats) -> None:
+        """`levels` pick the colours, from 0 to 255."""
         self.seen += len(lines)
         priority = shapely.length(lines) / (1 - self._rng.random(len(lines)))
         enters = priority > self._cutoff
         lines = self._simplified(lines[enters])
         self._lines = np.append(self._lines, lines)
         self._sizes = np.append(self._sizes, shapely.get_num_coordinates(lines))
-        self._confidence = np.append(self._confidence, confidence[enters])
+        self._levels = np.append(self._levels, levels[enters])
         self._priority = np.append(self._priority, priority[enters])
         if self._sizes.sum() > self._budget and not self.tolerance:
             self.tolerance = max(self.box.shape) * _TOLERANCE
@@ -59,11 +60,11 @@ class Sketch:
 
     def packed(self, extent: Box) -> dict[str, Any]:
         """For network.js: (x, y) from the corner of `extent`, in the order of drawing."""
-        # Lines of one colour are drawn together. One sort of them all would put the confident
-        # ones on top, and a crowded map would look surer than it is.
-        order = np.lexsort((self._confidence, np.arange(self.kept) // _SORTED_RUN))
+        # Lines of one colour are drawn together. One sort of them all would put the highest
+        # level on top, and a crowded map would seem to hold nothing else.
+        order = np.lexsort((self._levels, np.arange(self.kept) // _SORTED_RUN))
         points = shapely.get_coordinates(self._lines[order]) - extent.corner
-        confidence = np.nan_to_num(self._confidence[order]).clip(0, 1)
+        levels = np.nan_to_num(self._levels[order]).clip(0, 255)
         return {
             "box": {
                 "x": int(self.box.left - extent.left),
@@ -73,7 +74,7 @@ class Sketch:
             },
             "points": _base64(points[:, ::-1], "<f4"),
             "sizes": _base64(self._sizes[order], "<u4"),
-            "confidence": _base64(np.rint(255 * confidence), "u1"),
+            "levels": _base64(np.rint(levels), "u1"),
         }
 
     def _simplified(self, lines: Lines) -> Lines:
@@ -89,17 +90,24 @@ class Sketch:
         self._cutoff = self._priority[order[~fits]].max(initial=self._cutoff)
         keep = order[fits]
         self._lines, self._sizes = self._lines[keep], self._sizes[keep]
-        self._confidence, self._priority = self._confidence[keep], self._priority[keep]
+        self._levels, self._priority = self._levels[keep], self._priority[keep]
 
 
-def clipped(lines: Lines, confidence: Floats, bounds: Floats, box: Box) -> tuple[Lines, Floats]:
-    """The pieces of `lines` in `box`, and their confidence. `bounds` are the lines' own."""
+def outlined(shapes: Lines, levels: Floats) -> tuple[Lines, Floats]:
+    """The lines, and the rings of the polygons, with their levels."""
+    is_line = shapely.get_dimensions(shapes) == 1
+    rings, owner = shapely.get_rings(shapes, return_index=True)
+    return np.append(shapes[is_line], rings), np.append(levels[is_line], levels[owner])
+
+
+def clipped(lines: Lines, levels: Floats, bounds: Floats, box: Box) -> tuple[Lines, Floats]:
+    """The pieces of `lines` in `box`, and their levels. `bounds` are the lines' own."""
     # GEOS drops a line that runs along the rectangle's edge.
     top, left, bottom, right = box.grown(1)
     near = ((bounds[:, :2] < (bottom, right)) & (bounds[:, 2:] > (top, left))).all(axis=1)
     inside = shapely.clip_by_rect(lines[near], top, left, bottom, right)
     pieces, owner = shapely.get_parts(inside, return_index=True)
-    return pieces, confidence[near][owner]
+    return pieces, levels[near][owner]
 
 
 def _base64(values: NDArray[Any], dtype: str) -> str:

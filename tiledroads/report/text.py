@@ -1,21 +1,22 @@
 """Names and numbers as the page prints them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from markupsafe import escape
 
 _LONGEST = 1000
 _LIST_BYTES = 400_000
+_TABLE_BYTES = 300_000
 _ITEM_MARKUP = len("<li></li>")
 # Controls, marks that reorder what follows, and the surrogates of an undecodable file name.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def legible(name: str) -> str:
+def legible(name: str, longest: int = _LONGEST) -> str:
     """`name` with what cannot be shown spelt out, and without its middle if it is very long."""
-    if len(name) > _LONGEST:
-        name = f"{name[: _LONGEST // 2]}…{name[-_LONGEST // 2 :]}"
+    if len(name) > longest:
+        name = f"{name[: longest // 2]}…{name[-longest // 2 :]}"
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), name)
 
 
@@ -27,6 +28,17 @@ def listed(names: Iterable[str]) -> list[str]:
         if size > _LIST_BYTES:
             break
         shown.append(name)
+    return shown
+
+
+def tabled(rows: Sequence[Sequence[str]], share: float) -> list[list[str]]:
+    """The first `rows`, as many as fit in this share of the room for tables."""
+    shown, size = [], 0
+    for row in ([legible(cell) for cell in row] for row in rows):
+        size += len(escape("".join(row)).encode()) + _ITEM_MARKUP * (len(row) + 2)
+        if size > share * _TABLE_BYTES:
+            break
+        shown.append(row)
     return shown
 
 

@@ -16,7 +16,9 @@ from tiledroads.jobs.roads.network import RoadNetwork
 from tiledroads.jobs.roads.records import Records, in_overview
 from tiledroads.jobs.roads.stages import Stages
 from tiledroads.kernels.arrays import Bytes, Floats, trim
-from tiledroads.report.page import CloseUp, RoadReport, render
+from tiledroads.report.content import CloseUp, Legend, Report, Stage
+from tiledroads.report.page import render
+from tiledroads.report.pictures import dotted, grey
 
 _CLOSE_UPS = 4
 _SIDE = 6 * ALIGN
@@ -36,18 +38,28 @@ def report_page(
             on_grid = shapely.transform(shapely.from_wkb(table["geometry"]), mosaic.from_output)
             yield on_grid, table["confidence"].to_numpy()
 
+    totals = roads.totals
     return render(
-        RoadReport(
+        Report(
+            title="Road network",
+            subject="Network",
             extent=mosaic.extent,
             resolution=mosaic.grid.resolution,
-            overview=overview,
+            legend=Legend("Confidence"),
+            backdrop=overview,
             lines=lines(),
             close_ups=engine.each(partial(_close_up, stages), _busy_places(roads, stages)),
-            totals=roads.totals,
+            notice="" if totals["edges"] else "No roads were found.",
+            totals={
+                "Road length": (totals["length_km"], "km"),
+                "Bridged across gaps": (totals["bridged_km"], "km"),
+                "Edges": (totals["edges"], ""),
+                "Nodes": (totals["nodes"], ""),
+                "Area observed": (totals["observed_km2"], "km²"),
+            },
             timings=timings,
             sources=roads.about["sources"],
             options=roads.about["options"],
-            version=roads.about["version"],
         )
     )
 
@@ -75,7 +87,16 @@ def _close_up(stages: Stages, box: Box) -> CloseUp:
         mask, evidence, image = (trim(layer, reach)[:, *part.within(tile)] for layer in layers)
         points = nodes["position"][~nodes["faint"]]
         points = points[((points >= part[:2]) & (points < part[2:])).all(axis=1)]
-        return CloseUp(part, image, evidence[0], mask[0] == ROAD, points)
+        valid, road = image[3] > 0, (mask[0] == ROAD).astype(np.uint8)
+        dots = dotted(grey(road * 85, valid), points - part.corner)
+        steps = [
+            Stage("Imagery", "As the method sees it.", image),
+            Stage("Evidence", "Brighter is more like road.", grey(evidence[0], evidence[0] > 0)),
+            Stage("Mask", "After threshold and morphology.", grey(road * 255, valid), True),
+            Stage("Active nodes", "Those that moved to a road.", dots, True),
+        ]
+        caption = "The nodes joined and pruned, coloured by confidence."
+        return CloseUp(part, image, stages=steps, caption=caption)
 
     reach = stages.to_graph.reach
     tiles: list[CloseUp] = compute(

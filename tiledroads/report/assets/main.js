@@ -5,7 +5,12 @@ const PANEL_SIDE = 620;
 
 const find = (selector) => document.querySelector(selector);
 const scene = JSON.parse(find("#scene").textContent);
-const layerOf = (packed, image) => ({ box: packed.box, image, network: new Network(packed) });
+const layerOf = (packed, element) => ({
+  box: packed.box,
+  backdrop: element.querySelector(".backdrop"),
+  overlay: element.querySelector(".overlay"),
+  network: new Network(packed, scene.colours),
+});
 
 function showScale({ scale }) {
   const longest = (LONGEST_SCALE_BAR * scene.resolution) / scale;
@@ -20,15 +25,14 @@ function drawPanel(canvas, layer) {
   const scale = PANEL_SIDE / Math.max(width, height);
   const view = { x, y, width: width * scale, height: height * scale, scale };
   const context = blankContext(canvas, view);
-  drawImagery(context, layer, view);
+  drawRasters(context, layer, view, OVERLAY_OPACITY);
   Array.from(layer.network.draw(context, view));
 }
 
 function start() {
   const sections = [...document.querySelectorAll(".close-up")];
-  const closeUps = sections.map((section, index) =>
-    layerOf(scene.closeUps[index], section.querySelector(".imagery img")));
-  const map = new RoadMap(find("#map"), layerOf(scene.whole, find("#overview")), closeUps, showScale);
+  const closeUps = sections.map((section, index) => layerOf(scene.closeUps[index], section));
+  const map = new SceneMap(find("#map"), layerOf(scene.whole, find("#viewer")), closeUps, showScale);
 
   followPointers(map);
   followKeys(map, () => find("#show-network").click());
@@ -38,7 +42,7 @@ function start() {
   for (const layer of ["network", "marks"]) {
     find(`#show-${layer}`)?.addEventListener("change", ({ target }) => map.show(layer, target.checked));
   }
-  find("#legend div").style.background = `linear-gradient(to right, ${COLOURS})`;
+  find("#legend div")?.style.setProperty("background", `linear-gradient(to right, ${COLOURS})`);
 
   sections.forEach((section, index) => {
     drawPanel(section.querySelector("canvas"), closeUps[index]);

@@ -5,6 +5,7 @@ const LARGEST_SCALE = 16;
 const SETTLE_MS = 120;
 // A close-up takes over from the overview once it is this many screen pixels across.
 const DETAIL_SIDE = 96;
+const OVERLAY_OPACITY = 0.6;
 
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
@@ -21,7 +22,8 @@ function blankContext(canvas, { width, height }) {
 }
 
 // Only the part in view: a country at full zoom is too wide for a canvas's 32-bit coordinates.
-function drawImagery(context, { image, box }, view) {
+function drawPicture(context, image, box, view) {
+  if (!image) return;
   const [left, top, width, height] = onScreen(box, view);
   const across = width / image.naturalWidth, down = height / image.naturalHeight;
   const x = Math.max(Math.floor(-left / across) - 1, 0);
@@ -35,8 +37,17 @@ function drawImagery(context, { image, box }, view) {
   );
 }
 
-class RoadMap {
-  // `whole` and each close-up have a box, an image and a network.
+function drawRasters(context, { backdrop, overlay, box }, view, opacity) {
+  drawPicture(context, backdrop, box, view);
+  context.save();
+  context.globalAlpha = backdrop ? opacity : Math.ceil(opacity);
+  context.imageSmoothingEnabled = false;
+  drawPicture(context, overlay, box, view);
+  context.restore();
+}
+
+class SceneMap {
+  // `whole` and each close-up have a box and a network, and may have a backdrop and an overlay.
   constructor(canvas, whole, closeUps, onMove) {
     Object.assign(this, { canvas, whole, closeUps, onMove });
     this.shown = { network: true, marks: true };
@@ -132,7 +143,8 @@ class RoadMap {
   paint() {
     const { view, drawing, shown } = this;
     const context = blankContext(this.canvas, view);
-    for (const layer of [this.whole, ...this.detailed(view)]) drawImagery(context, layer, view);
+    const opacity = shown.network ? OVERLAY_OPACITY : 0;
+    for (const layer of [this.whole, ...this.detailed(view)]) drawRasters(context, layer, view, opacity);
     if (shown.network && drawing) context.drawImage(drawing.canvas, ...onScreen(drawing.box, view));
     if (shown.marks) this.closeUps.forEach(({ box }, index) => drawMark(context, onScreen(box, view), index + 1));
   }

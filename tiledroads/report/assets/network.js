@@ -1,4 +1,4 @@
-// Lines coloured by confidence. A view puts the scene's (x, y) at the top left of a canvas of
+// Lines coloured by level. A view puts the scene's (x, y) at the top left of a canvas of
 // `width` by `height`, with `scale` screen pixels to a scene pixel.
 
 // Lightness rises all along the ramp, so it reads with any colour vision.
@@ -7,8 +7,8 @@ const SHADES = 32;
 const CASING = "#10131a";
 const VERTICES_A_STEP = 12000;
 
-function colourOf(confidence) {
-  const position = confidence * (RAMP.length - 1);
+function colourOf(share) {
+  const position = share * (RAMP.length - 1);
   const stop = Math.min(Math.floor(position), RAMP.length - 2);
   const mixed = RAMP[stop].map((low, band) => low + (RAMP[stop + 1][band] - low) * (position - stop));
   return `rgb(${mixed.map(Math.round)})`;
@@ -24,9 +24,10 @@ function decode(base64, Type) {
 }
 
 class Network {
-  constructor({ points, sizes, confidence }) {
+  constructor({ points, sizes, levels }, categories) {
     this.points = decode(points, Float32Array);
-    this.shades = decode(confidence, Uint8Array).map((level) => (level * SHADES) >> 8);
+    this.colours = categories.length ? categories : COLOURS;
+    this.shades = decode(levels, Uint8Array).map((level) => (categories.length ? level : (level * SHADES) >> 8));
     this.starts = new Uint32Array(this.shades.length + 1);
     decode(sizes, Uint32Array).forEach((size, line) => {
       this.starts[line + 1] = this.starts[line] + 2 * size;
@@ -41,7 +42,7 @@ class Network {
     const width = crowded ? 1 / devicePixelRatio : Math.min(1.3 + 0.6 * view.scale, 4);
     context.lineCap = context.lineJoin = "round";
     if (!crowded) yield* this.stroke(context, view, lines, width + 1.4, () => CASING);
-    yield* this.stroke(context, view, lines, width, (line) => COLOURS[this.shades[line]]);
+    yield* this.stroke(context, view, lines, width, (line) => this.colours[this.shades[line]]);
   }
 
   linesIn({ x, y, width, height, scale }) {
