@@ -9,6 +9,8 @@ from tiledroads.version import VERSION
 
 if TYPE_CHECKING:
     from tiledroads.demo.run import run_demo as run_demo
+    from tiledroads.jobs.compare.comparison import Comparison as Comparison
+    from tiledroads.jobs.compare.pipeline import compare as compare
     from tiledroads.jobs.roads.estimate import estimate as estimate
     from tiledroads.jobs.roads.evaluate import evaluate as evaluate
     from tiledroads.jobs.roads.lazy_mask import road_mask as road_mask
@@ -24,8 +26,10 @@ __version__ = VERSION
 # Imported on first use, so that --help and a refused option answer at once.
 _HOMES = {
     "ClusterSheet": "jobs.roads.sheet",
+    "Comparison": "jobs.compare.comparison",
     "RoadNetwork": "jobs.roads.network",
     "clusters": "jobs.roads.sheet",
+    "compare": "jobs.compare.pipeline",
     "estimate": "jobs.roads.estimate",
     "evaluate": "jobs.roads.evaluate",
     "extract": "jobs.roads.pipeline",

@@ -1,0 +1,1 @@
+"""Which roads are new, and one network of the old and the new."""

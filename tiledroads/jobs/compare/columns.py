@@ -1,0 +1,81 @@
+"""Putting the attributes of both layers in one table."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from tiledroads.jobs.compare.inputs import Layer
+from tiledroads.jobs.compare.strings import lengths
+from tiledroads.kernels.arrays import Floats, Ints, sum_by
+
+_GRAPH = {"u", "v", "key", "length_m", "component"}
+_RESERVED = _GRAPH | {"status", "source_id", "rank", "priority", "links", "connects_m"}
+_RESERVED |= {"fid", "geometry", "geom"}  # A GeoPackage's own.
+_PER_LENGTH = ("travel_time", "bridged_m", "length")
+
+
+class Attributes:
+    """A row for each line of EXISTING, and then one for each line of NEW.
+
+    Columns of the same name and kind are one column. Any other clash gets a prefix.
+    """
+
+    def __init__(self, new: Layer, old: Layer, *, keeps_ids: bool) -> None:
+        self.first_new = len(old.ids)
+        self._metres = np.concatenate([_feature_lengths(old), _feature_lengths(new)])
+        taken, kept, added = set(_RESERVED), {}, {}
+        theirs = {name.lower() for name in old.attributes.column_names}
+        for name, column in _columns(old, {"u", "v"} if keeps_ids else set()):
+            kept[_unused(name, "existing_", taken, theirs)] = column
+        for name, column in _columns(new, _GRAPH):
+            is_shared = name in kept and _go_together(kept[name].type, column.type)
+            added[name if is_shared else _unused(name, "new_", taken, set())] = column
+        ids = [old.ids, new.ids]
+        if not _go_together(old.ids.type, new.ids.type):
+            ids = [values.cast(pa.string()) for values in ids]
+        tables = [pa.table({"source_id": ids[0], **kept}), pa.table({"source_id": ids[1], **added})]
+        self._table = pa.concat_tables(tables, promote_options="permissive").combine_chunks()
+
+    def ids(self, rows: Ints) -> pa.ChunkedArray:
+        return self._table["source_id"].take(rows)
+
+    def of_pieces(self, rows: Ints, metres: Floats) -> dict[str, pa.ChunkedArray]:
+        """A piece of a line takes its share of what adds up along the line."""
+        columns = dict(zip(self._table.column_names, self._table.take(rows).columns, strict=True))
+        share = metres / self._metres[rows].clip(1e-9)
+        for name in columns.keys() & _PER_LENGTH:
+            if _is_number(columns[name].type):
+                values = columns[name].cast(pa.float64(), safe=False).to_numpy() * share
+                columns[name] = pa.array(values, from_pandas=True)
+        return columns
+
+
+def _columns(layer: Layer, without: set[str]) -> Iterable[tuple[str, pa.ChunkedArray]]:
+    named = zip(layer.attributes.column_names, layer.attributes.columns, strict=True)
+    return [(name, column) for name, column in named if name not in without]
+
+
+def _feature_lengths(layer: Layer) -> Floats:
+    """Parts of a feature follow one another, with its id. Rows of a frame may share one too."""
+    feature = pd.factorize(layer.ids.to_numpy(zero_copy_only=False), use_na_sentinel=False)[0]
+    run = np.cumsum(np.diff(feature, prepend=-1) != 0)
+    return np.asarray(sum_by(run, lengths(layer.strings.ranges), len(run) + 1)[run])
+
+
+def _unused(name: str, prefix: str, taken: set[str], spoken_for: set[str]) -> str:
+    """A GeoPackage's column names ignore case."""
+    free = name or prefix
+    while free.lower() in taken or (free != name and free.lower() in spoken_for):
+        free = prefix + free
+    taken.add(free.lower())
+    return free
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
+
+
+def _go_together(first: pa.DataType, second: pa.DataType) -> bool:
+    return bool(first == second) or (_is_number(first) and _is_number(second))

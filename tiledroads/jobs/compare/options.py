@@ -1,0 +1,36 @@
+"""The options of `compare`."""
+
+from dataclasses import dataclass
+from typing import Any, Self, cast
+
+from tiledroads.options import SceneOptions, number, option, switch
+
+
+# fmt: off
+@dataclass(frozen=True, kw_only=True)
+class CompareOptions:
+    """Declared and checked as those of a scene are, though there is no imagery to read."""
+
+    max_offset: float = option(
+        20, number(0, 100), "METRES", "Matching",
+        "The largest offset between imagery and map to look for and remove.")
+    tolerance: float = option(
+        10, number(1, 50), "METRES", "Matching",
+        "Once the offset is removed, parallel lines this close can be the same road.")
+    min_length: float = option(
+        20, number(0, 10_000), "METRES", "Matching",
+        "Ignore differences that are shorter than this, with all that they connect to.")
+    join_crossings: bool = option(
+        False, switch, "", "Matching",
+        "Join lines that cross with no shared vertex, unless one is tagged as a bridge or tunnel.")
+    crs: str | None = option(
+        None, str, "CRS", "Output",
+        "The CRS of the output. Default: that of EXISTING.")
+    # fmt: on
+
+    def __post_init__(self) -> None:
+        SceneOptions.__post_init__(self)  # type: ignore[arg-type]
+
+    @classmethod
+    def from_keywords(cls, keywords: dict[str, Any]) -> Self:
+        return cast(Self, vars(SceneOptions)["from_keywords"].__func__(cls, keywords))
