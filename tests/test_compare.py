@@ -97,6 +97,13 @@ def test_an_extracted_network_against_itself_keeps_its_nodes_and_routes(town_roa
         assert np.allclose(result.edges[column], town_roads.edges[column])
 
 
+def test_a_map_may_reach_the_far_side_of_the_globe():
+    world = gpd.GeoSeries([shapely.LineString([(-165, -45), (-164, -45)])], crs=4326)
+    assert metres(tiledroads.compare(layer([MAIN]), world), "not_seen") == pytest.approx(
+        78_846, abs=2
+    )
+
+
 def test_the_offset_is_local():
     west, east = blocks(5), np.add(blocks(5, seed=1), (2000, 0))
     existing = layer([*np.add(west, (14, 9)), *np.add(east, (-13, -10))])

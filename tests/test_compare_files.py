@@ -24,7 +24,7 @@ def files(tmp_path):
     layer([MAIN, SIDE]).to_file(tmp_path / "new.gpkg", layer="edges")
     layer([MAIN]).to_file(tmp_path / "old.gpkg", layer="roads")
     layer([MAIN]).centroid.to_file(tmp_path / "points.gpkg")
-    (tmp_path / "bare.csv").write_text('wkt\n"LINESTRING (0 0, 9 9)"')
+    (tmp_path / "bare.csv").write_text('geometry\n"LINESTRING (0 0, 9 9)"')
     layer([MAIN]).set_crs(4326, allow_override=True).to_file(tmp_path / "wrong.gpkg")
     (tmp_path / "broken.osm.pbf").write_bytes(b"\0\0\0\x0d\x0a\x09OSMHeader")
     return tmp_path
@@ -92,8 +92,16 @@ def test_odd_shapes_and_clashing_columns_come_through(tmp_path, suffix):
         assert file.execute("select new_name, tags from edges").fetchall()[3] == (2, "b")
 
 
-def test_the_nodes_of_a_routable_layer_keep_their_ids():
-    existing = layer([MAIN, [(600, 0), (600, 300)]], u=[50, 7], v=[7, 2**40])
+def test_a_shapefile_that_declares_no_encoding(tmp_path):
+    layer([MAIN], name=["Åsvägen"]).to_file(tmp_path / "old.shp", encoding="cp1252")
+    (tmp_path / "old.cpg").unlink()
+    assert tiledroads.compare(layer([]), tmp_path / "old.shp").edges["name"][0] == "Åsvägen"
+
+
+@pytest.mark.parametrize("index", ["key", ["u", "v", "key"]])
+def test_the_nodes_of_a_routable_layer_keep_their_ids(index):
+    lines = [MAIN, [(600, 0), (600, 300)]]
+    existing = layer(lines, u=[50, 7], v=[7, 2**40], key=0).set_index(index)
     edges = tiledroads.compare(layer([MAIN, SIDE]), existing).edges
     joint, tip = sorted({*edges["u"], *edges["v"]} - {7, 50, 2**40})
     assert edges[["u", "v"]].values.tolist() == [[50, joint], [joint, 7], [7, 2**40], [joint, tip]]

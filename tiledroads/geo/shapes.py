@@ -24,6 +24,7 @@ _CSV_COLUMNS = {
     "X_POSSIBLE_NAMES": "x,lon*,lng,east*",
     "Y_POSSIBLE_NAMES": "y,lat*,north*",
     "GEOM_POSSIBLE_NAMES": "geom*,wkt",
+    "KEEP_GEOM_COLUMNS": "NO",
 }
 _OSM_SUFFIXES = {".pbf", ".osm"}
 _OSM_HIGHWAYS = "highway NOT IN ('', 'proposed', 'construction', 'abandoned', 'razed')"

@@ -8,6 +8,7 @@ from tiledroads.jobs.compare.strings import Strings, batches, divided, linestrin
 from tiledroads.kernels.arrays import Floats, Ints
 
 _LONGEST_M = 500.0  # A long diagonal's bounding box would meet most of the network.
+_MOST_PIECES = 100  # On the far side of the globe, the plane makes any line huge.
 
 
 class LineIndex:
@@ -15,7 +16,7 @@ class LineIndex:
 
     def __init__(self, strings: Strings) -> None:
         self.strings = strings
-        self._ranges = ranges = divided(strings.ranges, _LONGEST_M)[0]
+        self._ranges = ranges = divided(strings.ranges, _LONGEST_M, _MOST_PIECES)[0]
         parts = [linestrings(*strings.cut(ranges[batch])) for batch in batches(len(ranges))]
         self._pieces = np.concatenate(parts)
         self._tree = shapely.STRtree(self._pieces)

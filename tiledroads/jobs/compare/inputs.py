@@ -1,5 +1,6 @@
 """The two road layers, on one plane in metres."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -90,6 +91,8 @@ def _read(source: RoadNetwork | Vector, role: str, plane: CRS | None) -> Layer:
     if isinstance(source, RoadNetwork):
         source = source.layers["edges"].to_frame()
     frame = read_features(source, "lines")
+    if frame.index.names == ["u", "v", "key"]:  # From OSMnx.
+        frame = frame.reset_index(allow_duplicates=True)
     with np.errstate(invalid="ignore"):
         frame = frame[shapely.length(frame.geometry.to_numpy()) != 0]
     crs = frame.crs and frame.crs.to_2d()
@@ -117,13 +120,25 @@ def _is_geometry(column: pd.Series) -> bool:
 def _storable(column: pd.Series) -> pa.Array:
     """As text, if a GeoPackage has no type for it."""
     try:
-        array = pa.chunked_array(pa.table([pa.array(column)], ["_"])[0]).combine_chunks()
+        array = pa.table([pa.array(column)], ["_"])[0].combine_chunks()
     except (pa.ArrowException, OverflowError):
-        array = None
-    kinds = ("integer", "floating", "boolean", "string", "binary", "timestamp", "date", "decimal")
-    if array is not None and any(getattr(pa.types, f"is_{kind}")(array.type) for kind in kinds):
-        return array
-    if array is not None and pa.types.is_large_string(array.type):
-        return array.cast(pa.string())
-    values = column.astype(object).where(column.notna(), None) if array is None else array.tolist()
+        return _as_text(column.astype(object).where(column.notna(), None))
+    if pa.types.is_string(array.type) or pa.types.is_large_string(array.type):
+        return _in_utf8(array.cast(pa.string()))
+    kinds = ("integer", "floating", "boolean", "binary", "timestamp", "date", "decimal")
+    is_plain = any(getattr(pa.types, f"is_{kind}")(array.type) for kind in kinds)
+    return array if is_plain else _as_text(array.tolist())
+
+
+def _as_text(values: Iterable[Any]) -> pa.Array:
     return pa.array([None if value is None else str(value) for value in values], pa.string())
+
+
+def _in_utf8(text: pa.Array) -> pa.Array:
+    """A Shapefile that declares no encoding is passed on as it is, and is mostly from Windows."""
+    try:
+        text.validate(full=True)
+    except pa.ArrowInvalid:
+        values = text.cast(pa.binary()).tolist()
+        return _as_text(raw if raw is None else raw.decode("cp1252", "replace") for raw in values)
+    return text

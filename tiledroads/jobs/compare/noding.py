@@ -65,10 +65,11 @@ def between_stops(
     """
     order = np.lexsort((~is_fixed, measures))
     measures, nodes, is_fixed = measures[order], nodes[order], is_fixed[order]
-    close = np.flatnonzero((np.diff(measures) <= TOUCH_M) & ~(is_fixed[:-1] & is_fixed[1:]))
+    opens = np.diff(measures, prepend=-1) > TOUCH_M
+    close = np.flatnonzero(~opens[1:] & ~(is_fixed[:-1] & is_fixed[1:]))
     same = components(nodes[with_next(close)], int(nodes.max(initial=-1)) + 1)
-    kept = np.ones(len(nodes), bool)
-    kept[close + ~is_fixed[close + 1]] = False
+    huddle = np.cumsum(opens)
+    kept = is_fixed | (opens & ~np.isin(huddle, huddle[is_fixed]))
     measures, nodes = measures[kept], nodes[kept]
     steps = with_next(np.flatnonzero(np.diff(strings.line_at(measures)) == 0))
     return Edges(measures[steps], nodes[steps]), same

@@ -10,6 +10,8 @@ from tiledroads.kernels.arrays import Floats, Ints, least_by, sum_by
 from tiledroads.kernels.graphs import components
 
 _HALF_WORTH_M = 100.0
+# Long and well linked lines are false nearly as often as others, so confidence leads.
+_WEIGHT_OF_WORTH = 1 / 8
 
 
 def review_columns(new: Layer, changes: Changes, merged: Merged) -> dict[str, Floats | Ints]:
@@ -28,7 +30,7 @@ def review_columns(new: Layer, changes: Changes, merged: Merged) -> dict[str, Fl
     confidence = sum_by(road, metres * sureness, count) / length.clip(1e-9)
     links, connects = _connections(merged, road, count)
     reach = 1 + np.minimum(links, 2) / 4 + connects / (connects + 1000) / 2
-    priority = confidence**2 * length / (length + _HALF_WORTH_M) * reach / 2
+    priority = confidence * (length / (length + _HALF_WORTH_M) * reach / 2) ** _WEIGHT_OF_WORTH
     rank = np.argsort(np.argsort(-priority, kind="stable")) + 1
     columns = {
         "rank": rank,

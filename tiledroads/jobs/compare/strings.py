@@ -81,9 +81,9 @@ def lengths(ranges: Floats) -> Floats:
     return ranges[:, 1] - ranges[:, 0]
 
 
-def divided(ranges: Floats, longest: float) -> tuple[Floats, Ints]:
-    """The ranges in equal parts, and the range of each part."""
-    counts = np.ceil(lengths(ranges) / longest).astype(np.int64).clip(1)
+def divided(ranges: Floats, longest: float, most: int | None = None) -> tuple[Floats, Ints]:
+    """The ranges in up to `most` equal parts, and the range of each part."""
+    counts = np.ceil(lengths(ranges) / longest).astype(np.int64).clip(1, most)
     owner, part = spans(np.zeros_like(counts), counts)
     share = with_next(part) / counts[owner, None]
     return (1 - share) * ranges[owner, :1] + share * ranges[owner, 1:], owner
