@@ -1,17 +1,21 @@
 """F1 and APLS on the scoring sets, by the independent judge, with default options.
 
-python benchmarks/accuracy.py [SET...] [--evidence auto fcm model] [--model FILE.onnx]
+python benchmarks/accuracy.py [evidence masks imagery confidence] [--model FILE.onnx]
 """
 
 import argparse
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import geopandas as gpd
+import numpy as np
+import pandas as pd
 import rasterio
 from data import DATA, load_judge
+from rasterio.enums import Resampling
 from rasterio.features import rasterize
 
 import tiledroads
@@ -19,48 +23,106 @@ import tiledroads
 SETS = ["mass-large", "mass-test", "vegas-test", "shanghai-test", "dubai-test"]
 judge = load_judge()
 
+Prepare = Callable[[Path, Path], dict[str, Any]]
+"""From a scene and a scratch file to the keywords of `extract`."""
 
-def measure(name: str, source_of: Callable[[Path], Path] = Path, **options: Any) -> str:
+
+def scenes_of(name: str) -> list[Path]:
+    return sorted((DATA / "roads" / name).glob("*.tif"))
+
+
+def truth_of(scene: Path) -> gpd.GeoDataFrame:
+    return gpd.read_file(scene.with_suffix(".truth.geojson"))
+
+
+def measure(name: str, prepare: Prepare | None = None, **options: Any) -> str:
     tallies = []
     with tempfile.TemporaryDirectory() as folder:
-        for scene in sorted((DATA / "roads" / name).glob("*.tif")):
+        for scene in scenes_of(name):
             output = Path(folder, scene.stem + ".gpkg")
-            tiledroads.extract(source_of(scene), **options).to_file(output)
+            given = prepare(scene, Path(folder, scene.name)) if prepare else {}
+            tiledroads.extract(**{"source": scene, **given}, output=output, **options)
             tallies.append(judge.compare_files(output, scene.with_suffix(".truth.geojson")))
     return "{f1:.3f} / {apls:.3f}".format(**judge.summarise(tallies))
 
 
-def draw_truth(scene: Path, path: Path, width_m: float = 8) -> Path:
+def resaved(change: Callable[[Any], Any], scene: Path, path: Path) -> dict[str, Any]:
     with rasterio.open(scene) as source:
-        grid = {key: source.profile[key] for key in ("width", "height", "crs", "transform")}
-    truth = gpd.read_file(scene.with_suffix(".truth.geojson")).to_crs(grid["crs"])
-    with rasterio.open(path, "w", count=1, dtype="uint8", **grid) as mask:
-        mask.write(rasterize(truth.buffer(width_m / 2), mask.shape, transform=mask.transform), 1)
-    return path
+        image = change(source)
+        place = source.transform * source.transform.scale(source.width / image.shape[2])
+        size = *image.shape[:0:-1], len(image)
+        with rasterio.open(path, "w", "GTiff", *size, source.crs, place, image.dtype) as target:
+            target.write(image)
+    return {"source": path}
+
+
+def drawn_truth(source: Any) -> Any:
+    roads = truth_of(Path(source.name)).to_crs(source.crs).buffer(4)
+    return rasterize(roads, source.shape, transform=source.transform, dtype="uint8")[None]
+
+
+def coarse(metres: int, source: Any) -> Any:
+    return source.read(out_shape=(source.height // metres,) * 2, resampling=Resampling.average)
+
+
+def evidence(model: str | None) -> None:
+    print("| F1 / APLS | `auto` | `model` | `fcm` |\n|---|---|---|---|")
+    for name in SETS:
+        cells = [measure(name, evidence=kind, model=model) for kind in ("auto", "model", "fcm")]
+        print(f"| `{name}` | " + " | ".join(cells) + " |", flush=True)
+
+
+def masks(model: str | None) -> None:
+    print("| `--evidence mask` on `mass-large` | F1 / APLS |\n|---|---|")
+    kinds: dict[str, Prepare] = {
+        "The truth, drawn 8 m wide": partial(resaved, drawn_truth),
+        "A public U-Net's probabilities": lambda s, _: {
+            "source": s.parent / "probability" / s.name
+        },
+    }
+    for label, prepare in kinds.items():
+        print(f"| {label} | {measure('mass-large', prepare, evidence='mask')} |", flush=True)
+
+
+def imagery(model: str | None) -> None:
+    print("| `mass-large` saved as | F1 / APLS |\n|---|---|")
+    changes = {
+        "Grey": lambda source: source.read().mean(axis=0, keepdims=True).astype(np.uint8),
+        "Untagged BGR": lambda source: source.read([3, 2, 1]),
+        "11 bits in 16": lambda source: source.read().astype(np.uint16) * 8,
+        "2 m pixels": partial(coarse, 2),
+        "3 m pixels": partial(coarse, 3),
+    }
+    for label, change in changes.items():
+        print(f"| {label} | {measure('mass-large', partial(resaved, change), model=model)} |")
+
+
+def confidence(model: str | None) -> None:
+    rows = []
+    for scene in (scene for name in SETS for scene in scenes_of(name)):
+        edges = tiledroads.extract(scene, model=model).edges
+        if edges.empty:
+            continue
+        edges = edges.to_crs(edges.estimate_utm_crs())
+        truth = judge.Network(truth_of(scene).to_crs(edges.crs).geometry.to_numpy())
+        bands = pd.cut(edges.confidence, [0, 0.6, 0.7, 0.8, 0.9, 1], include_lowest=True)
+        for band, part in edges.groupby(bands, observed=True):
+            found = judge.Network(part.geometry.to_numpy())
+            rows.append((band.right, found.step.sum(), found.length_near(truth)))
+    print("| `confidence` up to | km | Within 5 m of the truth |\n|---|---|---|")
+    for top, metres, right in pd.DataFrame(rows).groupby(0).sum().itertuples():
+        print(f"| {top:.1f} | {metres / 1000:.0f} | {right / metres:.0%} |")
 
 
 def main() -> None:
+    tables = {table.__name__: table for table in (evidence, masks, imagery, confidence)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sets", nargs="*", default=SETS)
-    parser.add_argument("--evidence", nargs="*", default=["auto", "model", "fcm"])
+    parser.add_argument("tables", nargs="*", default=list(tables))
     parser.add_argument("--model")
     arguments = parser.parse_args()
-
-    print("| F1 / APLS | " + " | ".join(f"`{kind}`" for kind in arguments.evidence) + " |")
-    print("|---" * (len(arguments.evidence) + 1) + "|")
-    for name in arguments.sets:
-        cells = [measure(name, evidence=kind, model=arguments.model) for kind in arguments.evidence]
-        print(f"| `{name}` | " + " | ".join(cells) + " |", flush=True)
-    if "mass-large" not in arguments.sets:
-        return
-    print("\n| `--evidence mask` on `mass-large` | F1 / APLS |\n|---|---|")
-    with tempfile.TemporaryDirectory() as folder:
-        masks: dict[str, Callable[[Path], Path]] = {
-            "The truth, drawn 8 m wide": lambda scene: draw_truth(scene, Path(folder, scene.name)),
-            "A public U-Net's probabilities": lambda s: s.parent / "probability" / s.name,
-        }
-        for label, source_of in masks.items():
-            print(f"| {label} | {measure('mass-large', source_of, evidence='mask')} |", flush=True)
+    for name in arguments.tables:
+        tables[name](arguments.model)
+        print()
 
 
 if __name__ == "__main__":

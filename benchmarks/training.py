@@ -1,4 +1,4 @@
-"""What `tiledroads train` gains in a region that the model has never seen.
+"""What hints and `tiledroads train` gain in a region that the model has never seen.
 
 python benchmarks/training.py MODEL_BUILT_WITHOUT_DUBAI.onnx [--minutes 5]
 """
@@ -7,12 +7,18 @@ import argparse
 import tempfile
 from pathlib import Path
 
-import geopandas as gpd
 import numpy as np
-from accuracy import measure
+from accuracy import measure, truth_of
 from data import require_data
 
 import tiledroads
+
+
+def clicks(scene: Path, _: Path) -> dict[str, object]:
+    """Twelve points on roads, picked by length."""
+    roads = truth_of(scene).to_crs(32640)
+    picked = roads.sample(12, replace=True, weights=roads.length, random_state=0)
+    return {"hints": picked.interpolate(np.random.default_rng(0).random(12), normalized=True)}
 
 
 def main() -> None:
@@ -24,7 +30,7 @@ def main() -> None:
     scratch = tempfile.TemporaryDirectory()
     spoilt, rng, deleted = Path(scratch.name), np.random.default_rng(0), {}
     for scene in sorted(scenes.glob("*.tif")):
-        roads = gpd.read_file(scene.with_suffix(".truth.geojson")).to_crs(32640)
+        roads = truth_of(scene).to_crs(32640)
         gone = rng.random(len(roads)) < 0.3
         deleted[scene] = roads[gone]
         roads[~gone].translate(2.4, 3.2).to_file(spoilt / f"{scene.stem}.geojson")
@@ -41,6 +47,9 @@ def main() -> None:
         print(f"| {label} | {tested} | {recall:.3f} |", flush=True)
 
     report("Built without Dubai", arguments.model)
+    print(
+        f"| With 12 hints in each scene | {measure('dubai-test', clicks, model=arguments.model)} | |"
+    )
     with scratch as folder:
         for index, (label, layer) in enumerate(layers.items()):
             tuned = Path(folder, f"{index}.onnx")

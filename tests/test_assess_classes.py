@@ -46,10 +46,14 @@ def test_masks_in_two_codings_and_on_two_grids(run):
 def test_what_cannot_be_scored(run):
     write("a.tif", np.ones((5, 5), np.uint8))
     write("far.tif", np.ones((5, 5), np.uint8), transform=Affine(1, 0, LEFT + 99, 0, -1, TOP))
+    write("hidden.tif", np.eye(5, dtype=np.uint8) * 255, nodata=255)
+    write("jpeg.tif", np.arange(25, dtype=np.uint8).reshape(5, 5))
     write("soft.tif", np.full((5, 5), 0.5))
     for other, named in (
         ("far.tif", "overlap"),
         ("soft.tif", "Threshold"),
+        ("hidden.tif", "no-data value"),
+        ("jpeg.tif", "same codes"),
         ("a.gpkg", "two of a kind"),
     ):
         assert named in run("score", "a.tif", other)[2]

@@ -163,6 +163,7 @@ def test_the_demo_scores_what_it_wrote(run):
         ("--bands 4", "no band 4"),
         ("--source-crs nowhere", "not a CRS"),
         ("--source-crs EPSG:4326", "do not fit"),
+        ("--crs EPSG:5703", "no map"),
         ("--pixel-size 1", "Drop --pixel-size"),
         ("--model none.onnx", "Cannot open"),
         ("--model mask.tif", "not an ONNX model"),
@@ -195,6 +196,8 @@ BAD_SOURCES = {
     "truncated": truncated,
     "truncated or damaged": lambda path, image: truncated(path, image, driver="COG"),
     "it is truncated": lambda path, image: truncated(path, image, driver="JPEG"),
+    "damaged. Copy": lambda path, image: truncated(path, image[:, :200, :200], driver="PNG"),
+    "is truncated. Copy": lambda path, image: truncated(path, image, driver="ENVI"),
     "--source-crs": lambda path, image: write(path, image, crs=None),
     "30.0 m, too coarse": lambda path, image: write(
         path, image, transform=Affine(30, 0, LEFT, 0, -30, TOP)
@@ -215,6 +218,31 @@ def test_a_bad_source_is_refused_and_the_old_output_kept(run, tmp_path, town, na
     assert "bad.tif" in err
     assert (tmp_path / "out.gpkg").read_text() == "old"
     assert set(tmp_path.iterdir()) == before
+
+
+def test_an_input_layer_is_never_overwritten(run):
+    on_map(STREETS).buffer(50).to_file("project.gpkg", layer="area")
+    command = (
+        "extract",
+        "mask.tif",
+        "--aoi",
+        "project.gpkg#area",
+        "-o",
+        "project.gpkg",
+        "--overwrite",
+    )
+    assert "its own name" in run(*command)[2]
+
+
+def test_an_ambiguous_mask_is_named(run):
+    mask = draw(STREETS)
+    write("two.tif", np.stack([~mask, mask]))
+    write("three.tif", np.vstack([mask // 255, np.full_like(mask, 255)]))
+    write("hidden.tif", mask, nodata=255)
+    for name, named in (("two", "--bands 2"), ("three", "--nodata 255"), ("hidden", "--nodata -1")):
+        command = "extract", f"{name}.tif", "-o", "a.gpkg", "--evidence", "mask", "--overwrite"
+        assert named in run(*command)[2]
+        assert "4 edges" in run(*command, *named.split())[1]
 
 
 def test_imagery_is_not_taken_for_a_mask(run, town_file):

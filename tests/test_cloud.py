@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import shutil
 import time
 from uuid import uuid4
@@ -10,6 +11,7 @@ import geopandas as gpd
 import numpy as np
 import pytest
 import rasterio
+import rasterio.shutil
 import s3fs
 from scenes import LEFT, TOP, assert_same, maze, write, write_warped
 from servers import minio
@@ -51,6 +53,15 @@ def test_a_fifth_of_the_requests_fail(server, local, attempt):
     assert sum(bool(request.get("fault")) for request in server.set()) > 3
 
 
+@pytest.mark.parametrize("attempt", range(3))
+def test_failing_files_under_a_vrt_leave_no_hole(server, local, tmp_path, attempt):
+    rasterio.shutil.copy(f"/vsicurl/{serve(server, local[0])}", tmp_path / "a.vrt", "VRT")
+    text = (tmp_path / "a.vrt").read_text()
+    (tmp_path / "a.vrt").write_text(re.sub(r"http://[^<]*", serve(server, local[0]), text))
+    server.set(failing=0.2)
+    assert_same(local[1], tiledroads.extract(tmp_path / "a.vrt", **MASK))
+
+
 def test_a_read_that_keeps_failing_stops_the_run_and_names_the_window(run, server, local, tmp_path):
     url = serve(server, local[0])
     server.set(broken_from=local[0].stat().st_size * 9 // 10)
@@ -70,7 +81,7 @@ def test_an_expired_signature_is_renewed_and_never_shown(server, local, tmp_path
 
     def sign(url):
         issued.append(url)
-        stale = len(issued) % 3 == 0
+        stale = len(issued) % 5 == 0
         return f"{url}?sig=SECRET&expires={time.time() + (-1 if stale else 5)}"
 
     caplog.set_level(logging.DEBUG)
@@ -125,6 +136,16 @@ def test_a_mask_beside_a_remote_file_is_honoured(server):
     with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=False), rasterio.open(path, "r+") as dataset:
         dataset.write_mask(np.arange(200 * 200).reshape(200, 200) < 100 * 200)
     assert tiledroads.extract(f"{server.url}/masked.tif", **MASK).observed_km2 == 0.02
+    with pytest.raises(tiledroads.InputError, match="mask inside it"):
+        tiledroads.extract(f"{server.url}/masked.tif?sig=1", **MASK)
+
+
+def test_a_url_as_people_paste_it(server, tmp_path):
+    write(server.folder / "道 1.tif", maze(200))
+    write(server.folder / "cloud.tif", np.ones((100, 200), np.uint8), nodata=1)
+    url = server.url.replace("//", "//me:SECRET@") + "/道 1.tif?sig=SECRET"
+    options = {"work_dir": tmp_path, "exclude": f"{server.url}/cloud.tif?sig=1", **MASK}
+    assert tiledroads.extract(url, **options).observed_km2 == 0.02
 
 
 def test_requester_pays_only_when_asked(server, town, monkeypatch):
@@ -154,6 +175,22 @@ def test_sources_checkpoints_and_outputs_on_s3(run, local, tmp_path, monkeypatch
         assert "1 of 1 regions are done" in run(*command, "--overwrite")[2]
         assert "bucket" in run(*command[:-1], "s3://nowhere/out.gpkg")[2]
 
+        assert tiledroads.estimate(["s3://roads/", "s3://roads/my*.tif"])["sources"] == 2
+
         monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong-secret")
         code, _, err = run("extract", "s3://roads/other.tif", "-o", "out.gpkg")
         assert (code, "denied" in err, "wrong-secret" in err) == (2, True, False)
+
+        everyone = {"Effect": "Allow", "Principal": "*", "Action": "s3:GetObject"}
+        policy = {
+            "Version": "2012-10-17",
+            "Statement": [everyone | {"Resource": "arn:aws:s3:::roads/*"}],
+        }
+        store.call_s3("put_bucket_policy", Bucket="roads", Policy=json.dumps(policy))
+        monkeypatch.setenv("AWS_NO_SIGN_REQUEST", "YES")
+        public = *command[:5], "--work-dir", "work", "-o", "a.gpkg", "--overwrite"
+        assert ["1 of 1" in run(*public)[2] for _ in "ab"] == [False, True]
+        store.put_file(local[0], "roads/my scene.tif")
+        assert "1 of 1" in run(*public)[2]
+        store.pipe_file("roads/my scene.tif", local[0].read_bytes() + b"more")
+        assert "0 of 1" in run(*public)[2]

@@ -26,7 +26,7 @@ def nothing(tmp_path_factory):
     return tiledroads.extract(path, evidence="mask")
 
 
-@pytest.mark.parametrize("name", ["a.gpkg", "дороги [1].FGB", "a b.shp", "a.geojson"])
+@pytest.mark.parametrize("name", ["a.gpkg", "дороги [1].FGB", "a b!/c!.shp", "a.geojson"])
 def test_vector_formats(tmp_path, town_roads, nothing, name):
     town_roads.to_file(tmp_path / name)
     with fiona.open(tmp_path / name) as layer:
@@ -134,7 +134,7 @@ def test_the_report_shows_this_run(run, town):
         page = file.read()
     assert code == 0
     assert "&lt;b&gt;town &amp; co.tif" in page
-    assert f">{json.loads(out)['edges']}<" in page
+    assert f"<dd>{json.loads(out)['edges']} " in page
     assert "stitch and finish" in page.lower()
 
 

@@ -96,6 +96,40 @@ def test_bands_are_taken_by_tag_or_by_number(tmp_path, town, town_roads):
     assert_same(town_roads, tiledroads.extract(path))
 
 
+def test_bgr_that_is_tagged_rgb(tmp_path, town, town_roads):
+    assert_same(town_roads, tiledroads.extract(write(tmp_path / "a.tif", town.image[::-1])))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "fill"), [("float32", -9999), ("float32", -3.4e38), ("int16", -32768)]
+)
+def test_an_undeclared_fill_value(tmp_path, town, town_roads, dtype, fill):
+    image = np.pad(town.image.astype(dtype) * 3, [(0, 0), (0, 5), (0, 40)], constant_values=fill)
+    assert agreement(write(tmp_path / "a.tif", image), town_roads) > 0.97
+
+
+@pytest.mark.parametrize(("width", "colour"), [(4, 255), (10, 255), (8, 0)])
+def test_a_thin_collar_is_no_road(tmp_path, town, width, colour):
+    inner = town.image[:, width:-width, width:-width]
+    image = np.pad(inner, [(0, 0), (width, width), (width, width)], constant_values=colour)
+    roads = tiledroads.extract(write(tmp_path / "a.tif", image))
+    assert in_pixels(roads.edges).within(shapely.box(width, width, 640 - width, 640 - width)).all()
+    assert roads.observed_km2 < (0.64 - 2 * width / 1000) ** 2
+
+
+@pytest.mark.parametrize("colour", [0, 255])
+def test_one_files_collar_hides_no_other(tmp_path, town, town_roads, colour):
+    west, east = town.image.copy(), town.image.copy()
+    west[..., 400:] = east[..., :250] = colour
+    paths = write(tmp_path / "a.tif", west), write(tmp_path / "b.tif", east)
+    assert agreement(paths, town_roads) > 0.99
+
+
+def test_an_earlier_output_in_the_folder_is_no_imagery(tmp_path, town, town_roads):
+    tiledroads.extract(write(tmp_path / "a.tif", town.image), mask=tmp_path / "mask.tif")
+    assert_same(town_roads, tiledroads.extract(tmp_path))
+
+
 def test_infrared_tagged_as_alpha_hides_nothing(tmp_path, town, town_roads):
     image = np.vstack([town.image, town.image[:1] * (town.image[:1] > 70)])
     assert_same(town_roads, tiledroads.extract(write(tmp_path / "a.tif", image, alpha="yes")))

@@ -93,6 +93,14 @@ def test_data_arrays(town_file, town_roads, opened):
     assert_same(town_roads, tiledroads.extract(opened(town_file)))
 
 
+def test_the_fourth_band_of_an_array(tmp_path, town):
+    alpha = np.full((1, 640, 640), 255, np.uint8)
+    alpha[:, 320:] = 0
+    for fourth, km2 in ((alpha, 0.2048), (town.image[:1] * (town.image[:1] > 70), 0.4096)):
+        array = rioxarray.open_rasterio(write(tmp_path / "a.tif", np.vstack([town.image, fourth])))
+        assert tiledroads.extract(array.load(), evidence="fcm").observed_km2 == km2
+
+
 def test_a_cut_and_flipped_data_array_stays_in_place(town_file, town_roads):
     array = rioxarray.open_rasterio(town_file, masked=True)[:, :99:-1, 200:]
     assert tiledroads.score(tiledroads.extract(array), town_roads).correctness > 0.95
@@ -168,11 +176,15 @@ def test_containers(tmp_path, town_file, town_roads, name, driver, creation, lea
     assert tiledroads.score(roads, town_roads).f1 >= least - 1e-9
 
 
-def test_a_vrt_whose_file_is_missing_is_no_empty_scene(tmp_path, town):
+def test_a_vrt_whose_file_is_missing_is_no_empty_scene(tmp_path, town, town_file):
     rasterio.shutil.copy(write(tmp_path / "a.tif", town.image), tmp_path / "a.vrt", "VRT")
+    rasterio.shutil.copy(town_file, tmp_path / "b.vrt", "VRT")
     (tmp_path / "a.tif").unlink()
-    with pytest.raises(tiledroads.InputError, match=r"a\.tif"):
-        tiledroads.extract(tmp_path / "a.vrt")
+    with rasterio.open(tmp_path / "b.vrt") as other:
+        other.read(1)  # While any VRT is in use, GDAL remembers a failure and keeps quiet about it.
+        for _ in range(5):
+            with pytest.raises(tiledroads.InputError, match=r"a\.vrt.*(No such|refers to)"):
+                tiledroads.extract(tmp_path / "a.vrt", workers=1)
 
 
 def test_an_absurd_header_is_refused(tmp_path):

@@ -6,7 +6,9 @@ import sys
 from pathlib import Path
 
 import geopandas as gpd
+import numpy as np
 import pytest
+import rasterio.shutil
 from scenes import TRANSFORM, assert_same, maze, write
 from servers import process, wait_until
 
@@ -127,21 +129,37 @@ def test_a_source_harmed_during_the_run(scene, tmp_path, harm, cause):
     assert len(gpd.read_file(output, layer="edges")) == len(old.edges)
 
 
-@pytest.mark.parametrize(
-    "name", ["a.gpkg", "a.parquet", "a.geojson", "a.fgb", "a.shp", "a.graphml", "a.tif"]
-)
-def test_a_full_disk_is_named_and_harms_no_old_output(scene, tmp_path, name):
+@pytest.mark.parametrize("suffix", ["gpkg", "parquet", "geojson", "fgb", "shp", "graphml", "tif"])
+def test_a_disk_that_fills_early_or_late_harms_no_old_output(tmp_path, suffix):
     resource = pytest.importorskip("resource")
-    (output := tmp_path / name).write_text("old")
-    role, limits = (
-        "mask" if name == "a.tif" else "output",
-        resource.getrlimit(resource.RLIMIT_FSIZE),
-    )
-    resource.setrlimit(resource.RLIMIT_FSIZE, (9000, limits[1]))
-    try:
-        with pytest.raises(tiledroads.TiledroadsError, match=f"{name}.*free space"):
-            tiledroads.extract(scene, **{role: output}, overwrite=True, evidence="mask")
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert output.read_text() == "old"
-    assert set(tmp_path.iterdir()) == {output, scene}
+    scene, output = write(tmp_path / "maze.tif", maze(700)), tmp_path / f"a.{suffix}"
+    options = {"membership" if suffix == "tif" else "output": output, "overwrite": True}
+    tiledroads.extract(scene, evidence="mask", **options)
+    old = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    size = max(len(data) for path, data in old.items() if path != scene)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    for room in (size // 3, size - 3000, size - 20):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+        try:
+            with pytest.raises(tiledroads.TiledroadsError, match=f"a.{suffix}.*free space"):
+                tiledroads.extract(scene, evidence="mask", **options)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        assert old == {path: path.read_bytes() for path in tmp_path.iterdir()}
+
+
+def test_a_file_under_nested_vrts_is_watched(tmp_path):
+    rasterio.shutil.copy(write(tmp_path / "a.tif", maze(128)), tmp_path / "a.vrt", "VRT")
+    (tmp_path / "b.vrt").write_text((tmp_path / "a.vrt").read_text().replace("a.tif", "a.vrt"))
+    assert [extract(tmp_path / "b.vrt", work_dir=tmp_path)[1] for _ in "ab"] == [4, 0]
+    write(tmp_path / "a.tif", maze(128, seed=1))
+    assert extract(tmp_path / "b.vrt", work_dir=tmp_path)[1] == 4
+
+
+def test_a_fit_that_a_bad_file_spoilt_is_not_kept(tmp_path, town):
+    image, east = town.image.astype("uint16") * 8, TRANSFORM @ TRANSFORM.translation(640, 0)
+    noise = np.random.default_rng(0).integers(2**16, size=image.shape, dtype="uint16")
+    paths = write(tmp_path / "a.tif", image), write(tmp_path / "b.tif", noise, transform=east)
+    tiledroads.extract(paths, work_dir=tmp_path)
+    write(paths[1], image, transform=east)
+    assert_same(tiledroads.extract(paths), tiledroads.extract(paths, work_dir=tmp_path))

@@ -53,8 +53,19 @@ def count_pairs(blocks: Iterable[tuple[Masked, Masked]]) -> Pairs:
         counts = np.bincount(cell)
         for at in np.flatnonzero(counts):
             pairs[int(rows[at // len(columns)]), int(columns[at % len(columns)])] += int(counts[at])
-    if all(len({pair[side] for pair in pairs} - {0}) <= 1 for side in (0, 1)):
+    in_truth, proposed = ({pair[side] for pair in pairs} - {0} for side in (0, 1))
+    if pairs and not in_truth:
+        raise InputError("The truth is all 0 or no-data here. Check its no-data value.")
+    if len(in_truth) <= 1 and len(proposed) <= 1:
         return Counter({(int(t != 0), int(f != 0)): count for (t, f), count in pairs.items()})
+    if (
+        not in_truth & proposed
+        or min(len(in_truth), len(proposed)) == 1 < max(len(in_truth), len(proposed)) - 8
+    ):
+        raise InputError(
+            f"The truth has {len(in_truth)} classes and the proposal {len(proposed)}, which do not "
+            "match. Give both the same codes. A mask saved as JPEG needs a threshold first."
+        )
     return Counter({pair: count for pair, count in pairs.items() if 0 not in pair})
 
 

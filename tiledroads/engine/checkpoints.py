@@ -23,7 +23,7 @@ from tiledroads.engine.store import Folder, Store, is_whole, pack, unpack
 from tiledroads.errors import redact
 from tiledroads.geo.mosaic import Mosaic
 from tiledroads.geo.paths import PathLike, is_url
-from tiledroads.geo.stores import stamp
+from tiledroads.geo.stamps import stamp
 from tiledroads.version import VERSION
 
 FORMAT = 1
@@ -48,16 +48,18 @@ class Checkpoints:
         self._names: dict[Region, str] = {}
         self._stamps = _stamps(mosaic) if folder else [""] * len(mosaic.sources)
 
-    def fitted(self, fit: Callable[[], Arrays]) -> Arrays:
-        """What was fitted on the sample. It stands while half of the sources are unchanged.
+    def fitted(self, fit: Callable[[], Arrays], alike: Callable[[Arrays, Arrays], bool]) -> Arrays:
+        """What was fitted on the sample. A new fit would redo every region for one replaced file.
 
-        Fitting again for one replaced file would shift the evidence, and so redo every region.
+        So the earlier one stands while half of the sources are unchanged and the two are `alike`.
         """
         data = self._store["fit.npz"] if "fit.npz" in self._found else b""
         earlier = unpack(data)["sources"].tolist() if is_whole(data) else []
-        same = len(set(earlier) & set(self._stamps))
-        if 2 * same < max(len(set(earlier)), len(set(self._stamps))):
-            self._store["fit.npz"] = data = pack({**fit(), "sources": self._stamps})
+        if earlier != self._stamps:
+            now, before, after = fit(), set(earlier), set(self._stamps)
+            mostly_same = 2 * len(before & after) >= max(len(before), len(after))
+            if not (mostly_same and alike(unpack(data), now)):
+                self._store["fit.npz"] = data = pack({**now, "sources": self._stamps})
         arrays = unpack(data)
         self._fit = digest([arrays[key].tobytes() for key in arrays if key != "sources"])
         return arrays
@@ -135,8 +137,14 @@ def checkpoints_for(
 
 
 def _stamps(mosaic: Mosaic) -> list[str]:
-    """There is no telling whether an array is the one of an earlier run."""
-    with ThreadPoolExecutor(16) as pool:
-        return list(
-            pool.map(lambda s: digest(stamp(s) if s.array is None else uuid4()), mosaic.sources)
+    pool = ThreadPoolExecutor(16)
+    try:
+        stamps = list(pool.map(stamp, mosaic.sources))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+    if None in stamps:
+        _log.warning(
+            f"There is no telling whether {redact(mosaic.sources[stamps.index(None)].path)} "
+            "changes between runs, so its regions are never resumed."
         )
+    return [digest(known or uuid4()) for known in stamps]

@@ -3,13 +3,14 @@
 import logging
 import os
 import re
+import string
 import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import rasterio
 from rasterio._err import CPLE_BaseError
@@ -24,6 +25,7 @@ ATTEMPTS = 14
 FIRST_WAIT_S, LONGEST_WAIT_S = 0.05, 8.0
 
 _PREFIXES = {"s3": "/vsis3/", "gs": "/vsigs/", "az": "/vsiaz/"}
+_UNCACHED = {"CPL_VSIL_CURL_NON_CACHED": "/vsi"}
 _MISSING = re.compile(r"code: (400|404|410)|does not exist|NoSuch|[Rr]ange downloading not supp")
 _DENIED = re.compile(r"code: 40[13]|[Dd]enied|[Cc]redentials|AWS_SECRET|[Ss]ignature|Access Key")
 
@@ -68,7 +70,7 @@ class Access:
         if is_remote(path) or not sidecars:  # Listing a big folder takes longer than the read.
             options["GDAL_DISABLE_READDIR_ON_OPEN"] = "TRUE" if sidecars else "EMPTY_DIR"
         if fresh:
-            options["CPL_VSIL_CURL_NON_CACHED"] = name.partition("://")[0]
+            options |= _UNCACHED
         with self.environment(**options):
             return rasterio.open(name, **keywords)
 
@@ -76,21 +78,29 @@ class Access:
         """GDAL's own search for them holds the GIL, and takes a failed request for a no."""
         if not (is_remote(path) and urlsplit(path).path.lower().endswith((".tif", ".tiff"))):
             return True
-        for suffix in () if "?" in path else (".msk", ".ovr", ".aux.xml", ".tfw"):
-            name = path.rpartition(".")[0] + suffix if suffix == ".tfw" else path + suffix
+        stem, mark, query = path.partition("?")
+        is_signed = "?" in self.url(path)
+        for suffix in (".msk",) if is_signed else (".msk", ".ovr", ".aux.xml", ".tfw"):
+            name = stem.rpartition(".")[0] + suffix if suffix == ".tfw" else stem + suffix
             try:
-                self.open(name, sidecars=False, fresh=fresh).close()
+                self.open(name + mark + query, sidecars=False, fresh=fresh).close()
             except GDAL_ERRORS as error:
                 if _MISSING.search(str(error)) or _DENIED.search(str(error)):
                     continue
                 if "not recognized" not in str(error):
                     raise
+            if is_signed:
+                raise InputError(
+                    f"{path} has its mask in a .msk file, which GDAL cannot reach by a signed URL. "
+                    "Put the mask inside it (gdal_translate -of COG), or read it with credentials."
+                )
             return True
         return False
 
     def environment(self, **options: str) -> Any:
         options |= {
             "GTIFF_IGNORE_READ_ERRORS": "NO",
+            "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO",  # It makes up what a truncated file lacks.
             "GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE",
             "GDAL_HTTP_MERGE_CONSECUTIVE_RANGES": "YES",
         }
@@ -110,15 +120,20 @@ class Access:
             **options, **{k: v for k, v in unless_set.items() if k not in os.environ}
         )
 
-    def persist(self, path: str, what: str, attempt: Callable[[bool], Result]) -> Result:
-        """The result of `attempt(is_retry)`. A failure never turns into empty pixels."""
+    def persist(
+        self, path: str, what: str, attempt: Callable[[bool], Result], parts: tuple[str, ...] = ()
+    ) -> Result:
+        """The result of `attempt(is_retry)`. A failure never turns into empty pixels.
+
+        `parts` are the other files that it reads, such as a VRT's.
+        """
         for number in range(ATTEMPTS):
             try:
-                with self.environment():
+                with self.environment(**_UNCACHED if number else {}):
                     return attempt(number > 0)
             except GDAL_ERRORS as error:
                 cause = str(error.__cause__ or error).rstrip(". \n")
-            if not is_remote(path):
+            if not any(map(is_remote, (path, *parts, cause))):
                 raise _local_failure(path, what, cause)
             if number > 2 and _MISSING.search(cause):
                 raise InputError(f"Cannot read {path}: {cause}. Check the URL and the server.")
@@ -165,10 +180,15 @@ def _local_failure(path: str, what: str, cause: str) -> InputError:
     )
 
 
+def quoted(url: str) -> str:
+    """Spaces and other letters as people paste them. What is escaped already stays."""
+    return quote(url, safe=string.punctuation)
+
+
 def _gdal_name(path: str) -> str:
     scheme, found, rest = path.partition("://")
     if scheme in ("http", "https", "ftp"):
-        return "/vsicurl/" + path
+        return "/vsicurl/" + quoted(path)
     return _PREFIXES[scheme] + rest if found and scheme in _PREFIXES else path
 
 

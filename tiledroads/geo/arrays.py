@@ -1,6 +1,7 @@
 """xarray's DataArrays, coming in and going out."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from tiledroads.errors import InputError, require
 from tiledroads.geo.access import Access
 from tiledroads.geo.box import Box
 from tiledroads.geo.grid import Grid
-from tiledroads.geo.sources import Source, describe
+from tiledroads.geo.sources import Source, describe, looks_like_alpha
 from tiledroads.options import SceneOptions
 
 _NAME = "The array"
@@ -74,11 +75,32 @@ class _AsDataset:
         self.shape = self.height, self.width
         self.dtypes = ["uint8" if array.dtype == bool else array.dtype.name] * self.count
         self.descriptions = tuple(self._array[self._array.dims[0]].values.tolist())
-        self.colorinterp = (ColorInterp.undefined,) * self.count
+        fourth = ColorInterp.alpha if self.count == 4 else ColorInterp.undefined
+        self.colorinterp = (*[ColorInterp.undefined] * (self.count - 1), fourth)
 
     def overviews(self, band: int) -> list[int]:
         return []
 
-    def read(self, bands: tuple[int, ...], *, window: Any, out_dtype: Any) -> NDArray[Any]:
-        part = self._array[:, slice(*window[0]), slice(*window[1])][[band - 1 for band in bands]]
-        return np.array(part.compute(scheduler="synchronous").values, out_dtype, order="C")
+    def tags(self) -> dict[str, str]:
+        return {}
+
+    def read(self, bands: int | tuple[int, ...], *, window: Any, out_dtype: Any = None) -> Any:
+        """A single band is the alpha."""
+        if isinstance(bands, int) and not self._has_alpha:
+            return 1
+        part = self._array[:, slice(*window[0]), slice(*window[1])][np.subtract(bands, 1)]
+        return _computed(part, out_dtype)
+
+    @cached_property
+    def _has_alpha(self) -> bool:
+        rows, columns = (np.linspace(0, side - 1, 7).astype(int)[1:-1] for side in self.shape)
+        return looks_like_alpha(_computed(self._array[3, rows, columns], float))
+
+
+def _computed(part: Any, dtype: Any) -> NDArray[Any]:
+    try:
+        return np.array(part.compute(scheduler="synchronous").values, dtype, order="C")
+    except ValueError as error:
+        if "Missing dependency" not in str(error):
+            raise
+        raise InputError(f"{_NAME} lives on a cluster. Give it without .persist().") from None

@@ -8,7 +8,7 @@ from typing import Any, TypeGuard
 import numpy as np
 from rasterio.vrt import WarpedVRT
 
-from tiledroads.errors import InputError
+from tiledroads.errors import InputError, redact
 from tiledroads.geo.access import opened
 from tiledroads.geo.box import Box
 from tiledroads.geo.paths import RASTER_SUFFIXES, PathLike, expand
@@ -17,7 +17,7 @@ Masked = np.ma.MaskedArray[Any, Any]
 
 
 def is_raster(name: object) -> TypeGuard[PathLike]:
-    suffix = Path(name).suffix.lower() if isinstance(name, str | os.PathLike) else None
+    suffix = isinstance(name, str | os.PathLike) and Path(redact(str(name))).suffix.lower()
     return suffix in {*RASTER_SUFFIXES, ".vrt"}
 
 
@@ -25,9 +25,6 @@ def paired_blocks(proposal: PathLike, truth: PathLike) -> Iterator[tuple[Masked,
     """Blocks of both on the truth's grid. A declared no-data value of 0 is left as 0."""
     (found_path, *_), (true_path, *_) = expand(proposal), expand(truth)
     with opened(found_path) as found, opened(true_path) as true:
-        for path, dataset in ((found_path, found), (true_path, true)):
-            if dataset.count > 2:
-                raise InputError(f"{path} has {dataset.count} bands. Give one band of classes.")
         same_grid = found.shape == true.shape and found.transform.almost_equals(
             true.transform, 1e-9
         )
@@ -51,4 +48,9 @@ def _source_nodata(dataset: Any) -> dict[str, Any]:
 
 def _read(dataset: Any, box: Box) -> Masked:
     window = (box.top, box.bottom), (box.left, box.right)
-    return np.ma.masked_invalid(dataset.read(1, window=window, masked=dataset.nodata != 0))
+    first = dataset.read(1, window=window, masked=dataset.nodata != 0)
+    if dataset.count > 2 and np.ma.any(
+        np.ma.masked_invalid(first) != dataset.read([2, 3], window=window)
+    ):
+        raise InputError(f"{dataset.name} is in colour. Give one band of classes.")
+    return np.ma.masked_invalid(first)

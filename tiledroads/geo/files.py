@@ -53,7 +53,8 @@ def check_distinct(outputs: Iterable[object], inputs: Iterable[object]) -> None:
     def resolved(name: PathLike) -> str:
         return str(name if is_url(name) else Path(name).expanduser().resolve())
 
-    taken = {resolved(name) for name in inputs if isinstance(name, str | os.PathLike)}
+    names = [os.fspath(name) for name in inputs if isinstance(name, str | os.PathLike)]
+    taken = {resolved(file) for name in names for file in (name, name.rpartition("#")[0]) if file}
     for name in (name for name in outputs if isinstance(name, str | os.PathLike)):
         if resolved(name) in taken:
             raise InputError(f"{name} is an input or another output too. Give it its own name.")
@@ -85,8 +86,10 @@ class Staging:
     ) -> None:
         try:
             if error is None:
-                for name, _ in self._staged:
+                for name, scratch in self._staged:
                     check_output(name, [suffix_of(name)], overwrite=self._overwrite)
+                    with writing(name):
+                        _check_room(scratch)
                 for name, scratch in self._staged:
                     _publish(scratch, name)
             elif isinstance(error, OSError) and self._staged:
@@ -100,6 +103,15 @@ class Staging:
 def _family(location: str) -> list[str]:
     stem = location[: len(location) - len(suffix_of(location))]
     return [location, *(stem + suffix for suffix in _COMPANIONS.get(suffix_of(location), ()))]
+
+
+def _check_room(scratch: Path) -> None:
+    """GDAL drops the errors of its last writes. A disk that filled then is likely still full."""
+    for part in scratch.parent.iterdir():
+        size = part.stat().st_size
+        with part.open("ab") as file:
+            file.write(bytes(8192))
+        os.truncate(part, size)
 
 
 def _publish(scratch: Path, name: PathLike) -> None:

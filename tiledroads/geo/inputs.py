@@ -9,9 +9,10 @@ from typing import Any
 from tiledroads.errors import InputError, TiledroadsError
 from tiledroads.geo.arrays import describe_array, is_xarray
 from tiledroads.geo.grid import pixel_size
-from tiledroads.geo.paths import expand, listing
+from tiledroads.geo.paths import PathLike, expand, listing
 from tiledroads.geo.sources import Source, describe_files
 from tiledroads.geo.stac import Scene, find_scenes, is_stac
+from tiledroads.geo.stores import objects_in
 from tiledroads.options import SceneOptions
 
 Sources = Any
@@ -53,6 +54,8 @@ def describe_all(
     if problems:
         raise problems[0]
     sources = tuple(source for source in checked if isinstance(source, Source))
+    # A mask that an earlier run left in the folder would hide the imagery.
+    sources = tuple(source for source in sources if not source.is_our_output) or sources
     first = sources[0]
     if other := next((source for source in sources if source.dtype != first.dtype), None):
         raise InputError(
@@ -62,6 +65,13 @@ def describe_all(
     if len(sources) > 1 and any(source.crs is None for source in sources):
         raise InputError("Pictures with no georeferencing make no mosaic. Give one at a time.")
     return sources
+
+
+def _expanded(name: PathLike, options: SceneOptions) -> list[str]:
+    text = os.fspath(name)
+    if text.startswith("s3://") and (text.endswith("/") or "*" in text):
+        return objects_in(text, requester_pays=options.requester_pays)
+    return expand(name)
 
 
 def _entries(named: Sources, options: SceneOptions) -> list[Any]:
@@ -78,7 +88,7 @@ def _entries(named: Sources, options: SceneOptions) -> list[Any]:
                 f"A source cannot be a {type(item).__name__}. "
                 "Give paths, URLs, STAC objects or an xarray.DataArray."
             )
-        for one in expand(item) if isinstance(item, str | os.PathLike) else [item]:
+        for one in _expanded(item, options) if isinstance(item, str | os.PathLike) else [item]:
             if is_stac(one):
                 dated += find_scenes(one, options)
             else:

@@ -16,15 +16,18 @@ from pyproj import CRS
 
 from tiledroads.errors import InputError
 from tiledroads.geo import areas
+from tiledroads.geo.access import opened
 from tiledroads.geo.box import Box
 from tiledroads.geo.classes import is_raster
 from tiledroads.geo.crs import near_longitude, parse_crs, reproject
 from tiledroads.geo.grid import Grid, common_crs, plan_grid
 from tiledroads.geo.inputs import Sources, describe_all
+from tiledroads.geo.paths import expand
 from tiledroads.geo.reader import Patch, Reader
 from tiledroads.geo.sources import Source
 from tiledroads.geo.warp import BLOCK, warp_blocks
-from tiledroads.kernels.arrays import Bools, Bytes, Floats
+from tiledroads.kernels import collar
+from tiledroads.kernels.arrays import Bools, Bytes, Floats, trim
 from tiledroads.kernels.radiometry import Stretch
 from tiledroads.options import SceneOptions
 
@@ -42,6 +45,7 @@ class Mosaic:
     sources: tuple[Source, ...]
     footprints: tuple[Box, ...]
     output_crs: CRS | None
+    is_mask: bool = False
     aoi: shapely.STRtree | None = None
     excluded: "shapely.STRtree | Mosaic | None" = None
     """Polygons, or a raster that is not zero where it excludes."""
@@ -61,22 +65,33 @@ class Mosaic:
         if options.crs and crs is None:
             raise InputError("A picture with no georeferencing has no place in a CRS. Drop --crs.")
         output_crs = parse_crs(options.crs, "--crs") if options.crs else crs
-        mosaic = cls(grid, sources, tuple(map(grid.footprint, sources)), output_crs)
+        mosaic = cls(grid, sources, tuple(map(grid.footprint, sources)), output_crs, is_mask)
+        if output_crs and not (output_crs.is_projected or output_crs.is_geographic):
+            raise InputError(f"{options.crs} is no map. Give --crs a projected or geographic CRS.")
         if options.aoi is not None:
             mosaic = mosaic.restricted(areas.read_area(options.aoi, grid, crs))
         mosaic._check_size()
         if is_raster(options.exclude):
-            return replace(mosaic, excluded=mosaic.overlay(options.exclude, options))
+            return replace(
+                mosaic, excluded=mosaic.overlay(options.exclude, options, nodata=math.nan)
+            )
         if options.exclude is not None:
             return replace(mosaic, excluded=areas.read_area(options.exclude, grid, crs))
         return mosaic
 
-    def overlay(self, named: Sources, options: SceneOptions) -> "Mosaic":
+    def overlay(
+        self, named: Sources, options: SceneOptions, nodata: float | None = None
+    ) -> "Mosaic":
         """The first band of other rasters, on this grid."""
         same = {key: getattr(options, key) for key in ("pixel_size", "sign", "requester_pays")}
-        plain = SceneOptions(bands=(1,), **same)
+        if options.source_crs:
+            with opened(expand(named)[0]) as first:
+                same["source_crs"] = None if first.crs else options.source_crs
+        plain = SceneOptions(bands=(1,), nodata=nodata, **same)
         masks = describe_all(named, plain, coarsest=math.inf, is_mask=True)
-        return Mosaic(self.grid, masks, tuple(map(self.grid.footprint, masks)), self.output_crs)
+        return Mosaic(
+            self.grid, masks, tuple(map(self.grid.footprint, masks)), self.output_crs, True
+        )
 
     def restricted(self, aoi: shapely.STRtree) -> Self:
         kept = np.unique(self._index.query(aoi.geometries, "intersects")[1])
@@ -141,19 +156,32 @@ class Mosaic:
     def read(self, box: Box, stretch: Stretch) -> Bytes:
         """Red, green, blue and validity (0 or 1) planes. Grey fills all three colours."""
         planes = np.zeros((4, *box.shape), np.uint8)
-        for part, (values, valid) in self.patches(box):
-            target = planes[:, *part.within(box)]
-            np.copyto(target[:3], stretch.to_bytes(values), where=valid.all() or valid)
-            target[3] |= valid
+        for index in self.touching(box):
+            footprint = self.footprints[index]
+            if self.is_mask or self.touching(footprint.grown(-2))[:1] in ([], [index]):
+                self._paste(index, planes, box, stretch)
+                continue
+            # It lies over an earlier source, which its collar must not hide.
+            part = box & footprint
+            own = np.zeros((4, *part.grown(collar.REACH).shape), np.uint8)
+            self._paste(index, own, part.grown(collar.REACH), stretch)
+            valid = trim(collar.without_collar(own[:3], own[3].view(bool)), collar.REACH)
+            np.copyto(planes[:, *part.within(box)], trim(own, collar.REACH), where=valid)
         return planes
 
-    def patches(self, box: Box) -> Iterator[tuple[Box, Patch]]:
+    def patches(self, box: Box, indices: list[int] | None = None) -> Iterator[tuple[Box, Patch]]:
         """Each source's share of a box, in pieces, with the values that the files hold."""
-        for index in self.touching(box):
+        for index in indices or self.touching(box):
             with Reader(self.sources[index], self.grid.resolution) as reader:
                 for part, (values, valid) in self._pieces(reader, self.footprints[index], box):
                     if valid.any():
                         yield part, (values, self._allowed(part, valid))
+
+    def _paste(self, index: int, planes: Bytes, box: Box, stretch: Stretch) -> None:
+        for part, (values, valid) in self.patches(box, [index]):
+            target = planes[:, *part.within(box)]
+            np.copyto(target[:3], stretch.to_bytes(values), where=valid.all() or valid)
+            target[3] |= valid
 
     def _pieces(self, reader: Reader, footprint: Box, box: Box) -> Iterator[tuple[Box, Patch]]:
         box &= footprint

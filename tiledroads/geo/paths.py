@@ -2,6 +2,9 @@
 
 import glob
 import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from charset_normalizer import from_path
@@ -30,11 +33,32 @@ def expand(name: PathLike) -> list[str]:
         return _listed(Path(name[1:]).expanduser())
     is_folder = bool(name) and path.is_dir()
     matches = path.iterdir() if is_folder else _matches(path)
-    found = [m for m in matches if m.suffix.lower() in RASTER_SUFFIXES and m.name[0] != "."]
+    asked = set() if is_folder else {path.suffix.lower()}
+    found = [
+        m
+        for m in matches
+        if m.suffix.lower() in RASTER_SUFFIXES | asked - {""} and m.name[0] != "."
+    ]
     if not found:
         problem = "holds no rasters" if is_folder else "does not exist"
         raise InputError(f"{name} {problem}. Check the path.")
     return sorted(str(match.absolute()) for match in found)
+
+
+@contextmanager
+def without_exclamation(path: Path) -> Iterator[Path]:
+    """The file by way of links, where need be: pyogrio takes a `!` for the end of an archive."""
+    if "!" not in str(path):
+        yield path
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        if "!" not in path.name:
+            Path(folder, "folder").symlink_to(path.absolute().parent)
+            yield Path(folder, "folder", path.name)
+            return
+        for part in path.absolute().parent.glob(glob.escape(path.stem) + ".*"):
+            Path(folder, part.name.replace("!", "_")).symlink_to(part)
+        yield Path(folder, path.name.replace("!", "_"))
 
 
 def _matches(pattern: Path) -> list[Path]:

@@ -1,6 +1,7 @@
 """Writing rasters."""
 
 import json
+import zlib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,7 @@ def write_cog(
     profile = {"count": count, "dtype": dtype, "nodata": nodata, "crs": grid.crs}
     profile["transform"] = grid.transform * Affine.translation(extent.left, extent.top)
     storage = {"tiled": True, "sparse_ok": True, "compress": "zstd", "zstd_level": 1}
+    checksums = []
     try:
         with bounded_cache():
             with rasterio.open(
@@ -48,9 +50,14 @@ def write_cog(
                 for box, values in pieces:
                     if (part := box & extent).area:
                         window = Window.from_slices(*part.within(extent))
-                        dataset.write(np.asarray(values[:, *part.within(box)]), window=window)
+                        values = np.ascontiguousarray(values[:, *part.within(box)], dtype)
+                        dataset.write(values, window=window)
+                        checksums.append((window, zlib.crc32(values.data)))
             packing = {"compress": "deflate", "level": 3, "bigtiff": "if_safer"}
             rasterio.shutil.copy(plain, path, driver="COG", resampling="average", **packing)
+            with rasterio.open(path) as written:  # GDAL drops the errors of its last writes.
+                if any(zlib.crc32(written.read(window=at)) != crc for at, crc in checksums):
+                    raise OSError("it does not read back as it was written")
     except GDAL_ERRORS as error:
         raise OSError(str(error.__cause__ or error)) from error
     plain.unlink()

@@ -7,7 +7,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 from rasterio.errors import RasterioError
+from rasterio.windows import Window
 
+from tiledroads.geo.access import GDAL_ERRORS
 from tiledroads.geo.box import Box
 from tiledroads.geo.grid import pixel_size
 from tiledroads.geo.sources import Source, has_mask_band
@@ -17,6 +19,8 @@ Patch = tuple[NDArray[Any], Bools]
 """(band, row, column) values, and which pixels hold imagery."""
 
 _PIXELS_AT_ONCE = 8_000_000
+_LEAST, _MOST = -9000, 1e30
+"""Beyond these lie fill values such as -9999, declared or not."""
 
 
 def overview_for(source: Source, resolution: float) -> int:
@@ -36,12 +40,14 @@ class Reader:
         self.source, self._resolution = source, resolution
         self._overview = overview_for(source, resolution)
         self._datasets: dict[Source, Any] = {}
+        # Kept open: a new VRT at the same address would inherit the files that this one failed on.
+        self._failed: list[Any] = []
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for dataset in self._datasets.values():
+        for dataset in (*self._datasets.values(), *self._failed):
             dataset.close()
 
     @property
@@ -88,10 +94,17 @@ class Reader:
         what = f"rows {top}-{bottom}, columns {left}-{right}"
 
         def attempt(file: Source, fresh: bool) -> Patch:
-            return _read(self._open(file, fresh), file, window)
+            dataset = self._open(file, fresh)
+            values, valid = _read(dataset, file, window)
+            if dataset.driver == "VRT" and not (valid.all() and values[:, ::16, ::16].all()):
+                _confirm(dataset, file, window)
+            return values, valid
 
         files = self.source, *self.source.other_bands
-        patches = [file.access.persist(file.path, what, partial(attempt, file)) for file in files]
+        patches = [
+            file.access.persist(file.path, what, partial(attempt, file), file.sidecars)
+            for file in files
+        ]
         if len(patches) == 1:
             return patches[0]
         values, valid = zip(*patches, strict=True)
@@ -99,7 +112,7 @@ class Reader:
 
     def _open(self, file: Source, fresh: bool) -> Any:
         if fresh and file in self._datasets:
-            self._datasets.pop(file).close()
+            self._failed.append(self._datasets.pop(file))
         if file not in self._datasets:
             open_file = partial(
                 file.access.open, file.path, sidecars=bool(file.sidecars), fresh=fresh
@@ -130,13 +143,24 @@ def _read(dataset: Any, source: Source, box: Box) -> Patch:
         valid &= dataset.read(source.alpha, window=window) > 0
     if source.has_mask_band:
         valid &= dataset.read_masks(1, window=window) > 0
-    if "float" in source.dtype:
-        valid &= np.isfinite(values).all(axis=0)
+    if not source.dtype.startswith("uint"):
+        valid &= (values.min(axis=0) > _LEAST) & (values.max(axis=0) < _MOST)
     if source.palette is not None:
         values = source.palette.take(values[0].astype(np.int32), axis=1, mode="clip")
     if not valid.all():
         np.copyto(values, 0, where=~valid)
     return values, valid
+
+
+def _confirm(dataset: Any, source: Source, box: Box) -> None:
+    """A VRT reports a file that it cannot open only once, and then gives zeros for it."""
+    window = Window.from_slices((box.top, box.bottom), (box.left, box.right))
+    try:
+        if all(dataset.checksum(band, window) >= 0 for band in source.bands):
+            return
+    except GDAL_ERRORS:
+        pass
+    raise RasterioError("one of the files that it refers to cannot be opened")
 
 
 def _averaged(patch: Patch, cells: Box, cell: tuple[int, int]) -> Patch:

@@ -1,10 +1,12 @@
 """Checked descriptions of rasters, from their headers."""
 
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyproj
+from numpy.typing import NDArray
 from rasterio import Affine
 from rasterio.enums import ColorInterp, MaskFlags
 
@@ -39,6 +41,7 @@ class Source:
     access: Access
     other_bands: tuple["Source", ...] = ()
     """Where each band is a file of its own."""
+    is_our_output: bool = False
     date: str | None = None
     array: Any = field(default=None, repr=False)
     """Stands in for the file, where the imagery is in memory."""
@@ -85,6 +88,17 @@ def describe(
             f"{path} is stored in blocks of over {MAX_BLOCK_BYTES >> 30} GB. Check its header, or "
             "tile it: gdal_translate -of COG."
         )
+    if dataset.driver == "ENVI" and Path(path).is_file():  # GDAL fills in what it lacks.
+        size = np.prod([dataset.count, *dataset.shape]) * np.dtype(dataset.dtypes[0]).itemsize
+        if Path(path).stat().st_size < size:
+            raise InputError(f"{path} is truncated. Copy or download it again.")
+    if (
+        is_mask
+        and dataset.count == 2
+        and not options.bands
+        and ColorInterp.alpha not in dataset.colorinterp
+    ):
+        raise InputError(f"{path} has two bands. Name the road's with --bands, such as --bands 2.")
     georeferencing = _georeferencing(path, dataset, options)
     tags = dataset.colorinterp
     bands = _choose_bands(path, tags, dataset.descriptions, options.bands)
@@ -108,6 +122,7 @@ def describe(
         palette=palette,
         sidecars=tuple(dataset.files[1:]),
         access=access,
+        is_our_output="tiledroads" in dataset.tags(),
     )
 
 
@@ -123,13 +138,18 @@ def _usable_overviews(dataset: Any) -> tuple[int, ...]:
 
 
 def _alpha_band(dataset: Any, bands: tuple[int, ...]) -> int | None:
-    """Near-infrared is often tagged alpha. A real one is nearly all clear or opaque."""
     tags = dataset.colorinterp
     if ColorInterp.alpha not in tags or (band := tags.index(ColorInterp.alpha) + 1) in bands:
         return None
-    sample = dataset.read(band, out_shape=(5, 5)).astype(float)
+    is_lazy = dataset.driver == "xarray"  # It judges for itself, once it is read.
+    return int(band) if is_lazy or looks_like_alpha(dataset.read(band, out_shape=(5, 5))) else None
+
+
+def looks_like_alpha(sample: NDArray[Any]) -> bool:
+    """Near-infrared is often tagged alpha. A real one is nearly all clear or opaque."""
+    sample = np.nan_to_num(sample.astype(float))
     between = (sample > 0.05 * sample.max()) & (sample < 0.95 * sample.max())
-    return None if between.sum() > 0.3 * np.count_nonzero(sample) else int(band)
+    return bool(between.sum() <= 0.3 * np.count_nonzero(sample))
 
 
 def _choose_bands(

@@ -13,6 +13,7 @@ from tiledroads.options import SceneOptions
 
 MAX_ITEMS = 200_000
 
+_MALFORMED = (OSError, ValueError, KeyError, AttributeError, TypeError)
 _COLOURS = ("red", "green", "blue")
 _USUAL = ("visual", "image", "rgb", "ortho", "data")
 
@@ -51,7 +52,7 @@ def find_scenes(source: Any, options: SceneOptions) -> list[Scene]:
                 scenes.append(Scene(_asset_paths(item, options.asset), time))
     except InputError:
         raise
-    except (pystac.STACError, pystac.STACTypeError, APIError, OSError, ValueError, KeyError) as e:
+    except (pystac.STACError, pystac.STACTypeError, APIError, *_MALFORMED) as e:
         cause = " ".join(str(e).split())[:200]
         raise InputError(
             f"Cannot read {name} as STAC: {cause}. Give an item, a catalog or a search."

@@ -1,18 +1,16 @@
 """Files on a local disk or in an object store, through fsspec."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from urllib.request import Request, urlopen
 
 import fsspec
-from rasterio.errors import RasterioError
 
 from tiledroads.errors import InputError, TiledroadsError, require
-from tiledroads.geo.access import is_remote, s3_endpoint
-from tiledroads.geo.paths import PathLike
-from tiledroads.geo.sources import Source
+from tiledroads.geo.access import s3_endpoint
+from tiledroads.geo.paths import RASTER_SUFFIXES, PathLike
 
 
 def locate(name: PathLike, **options: Any) -> tuple[Any, str]:
@@ -30,54 +28,39 @@ def locate(name: PathLike, **options: Any) -> tuple[Any, str]:
     return (system, path) if system else (fsspec.filesystem("file"), str(Path(url).expanduser()))
 
 
+def is_store_error(error: Exception) -> bool:
+    return isinstance(error, OSError) or type(error).__module__.startswith("botocore")
+
+
+def reading_options(requester_pays: bool = False) -> dict[str, Any]:
+    """For s3fs, from what GDAL is told."""
+    is_public = os.environ.get("AWS_NO_SIGN_REQUEST", "").upper() in ("YES", "TRUE", "ON", "1")
+    return {"anon": is_public, "requester_pays": requester_pays}
+
+
+def objects_in(pattern: str, *, requester_pays: bool) -> list[str]:
+    """The rasters under an s3:// prefix, or those that match a glob."""
+    system, path = locate(pattern + "*" * pattern.endswith("/"), **reading_options(requester_pays))
+    try:
+        keys = [key for key in system.glob(path) if Path(key).suffix.lower() in RASTER_SUFFIXES]
+    except Exception as error:
+        if not is_store_error(error):
+            raise
+        raise InputError(f"Cannot list {pattern}: {error}. Check it, or give an @list.") from None
+    if not keys:
+        raise InputError(f"{pattern} holds no rasters. Check the bucket and the prefix.")
+    return sorted(f"s3://{key}" for key in keys)
+
+
 @contextmanager
 def writing(name: PathLike) -> Iterator[None]:
     """Name the file in any failure of the disk or the store."""
     try:
         yield
     except Exception as error:
-        if not isinstance(error, OSError) and not type(error).__module__.startswith("botocore"):
+        if not is_store_error(error):
             raise
         cause = getattr(error, "strerror", None) or error
         raise TiledroadsError(
             f"Cannot write {name}: {cause}. Check the free space and the permissions."
         ) from None
-
-
-def stamp(source: Source) -> str:
-    """Changes when the source's content does, and not when its URL is signed anew."""
-    files = (source, *source.other_bands)
-    paths = [path for file in files for path in (file.path, *file.sidecars)]
-    return repr([_stamp(path, source) for path in paths])
-
-
-def _stamp(path: str, source: Source) -> tuple[object, ...]:
-    path = path.removeprefix("/vsicurl/").replace("/vsis3/", "s3://")
-    if not is_remote(path):
-        file = next(p for p in _with_parents(path) if p.exists())  # It may lie in an archive.
-        return path, file.stat().st_size, file.stat().st_mtime_ns
-
-    def ask(_: bool) -> object:
-        url = source.access.url(path)
-        try:
-            if url.startswith(("http:", "https:")):  # A signature for GET does not allow HEAD.
-                with urlopen(Request(url, headers={"Range": "bytes=0-0"}), timeout=30) as reply:
-                    return [
-                        reply.headers[key] for key in ("ETag", "Last-Modified", "Content-Range")
-                    ]
-            options = {"requester_pays": source.access.requester_pays} if url[:3] == "s3:" else {}
-            system, key = locate(url, **options)
-            info = system.info(key)
-            return info.get("ETag") or info.get("etag"), info["size"]
-        except OSError as error:
-            if getattr(error, "code", None) in (401, 403) or isinstance(error, PermissionError):
-                return None  # Only GDAL has the credentials. The header must then speak for it.
-            raise RasterioError(str(error)) from None
-
-    content = None if path.startswith("/vsi") else source.access.persist(path, "the header", ask)
-    return path.partition("?")[0], content, source.shape, source.transform
-
-
-def _with_parents(path: str) -> list[Path]:
-    inner = Path(path.split("/", 2)[2] if path.startswith("/vsi") else path)
-    return [inner, *inner.parents]

@@ -17,6 +17,7 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from pyproj import CRS
 
 from tiledroads.errors import InputError
+from tiledroads.geo.paths import without_exclamation
 
 SUFFIXES = (".gpkg", ".parquet", ".geojson", ".fgb", ".shp")
 
@@ -79,12 +80,19 @@ def _write_with_gdal(path: Path, name: str, layer: VectorLayer, about: dict[str,
         options["DESCRIPTION"] = record
     tables = layer.batches()
     first = next(tables)
-    batches = (batch for table in chain([first], tables) for batch in table.to_batches(65_536))
-    with warnings.catch_warnings():
+    count = 0
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        nonlocal count
+        for table in chain([first], tables):
+            count += len(table)
+            yield from table.to_batches(65_536)
+
+    with warnings.catch_warnings(), without_exclamation(path) as path:
         warnings.filterwarnings("ignore", "'crs' was not provided|Normalized/laundered")
         try:
             pyogrio.write_arrow(
-                pa.RecordBatchReader.from_batches(first.schema, batches),
+                pa.RecordBatchReader.from_batches(first.schema, batches()),
                 path,
                 layer=name,
                 geometry_name="geometry",
@@ -92,6 +100,14 @@ def _write_with_gdal(path: Path, name: str, layer: VectorLayer, about: dict[str,
                 crs=layer.crs and layer.crs.to_wkt(),
                 **options,
             )
+            # GDAL drops the errors of its last writes.
+            *_, last, fields = pyogrio.raw.read(
+                path,
+                layer=name if path.suffix == ".gpkg" else None,
+                skip_features=max(count - 1, 0),
+            )
+            if count and (len(last) != 1 or len(fields) < first.num_columns - 2):
+                raise OSError("its end is missing")
         except (DataLayerError, DataSourceError, RuntimeError) as error:
             raise OSError(str(error)) from error
 

@@ -50,8 +50,9 @@ def cells_of(image: Floats) -> tuple[Floats, Floats]:
 def image_stretch(values: Floats, texture: Floats) -> Stretch:
     """A stretch for 16-bit or float cells that sea, cloud and saturated pixels do not upset."""
     sample = values[:, texture >= 0.3 * min(float(np.percentile(texture, 98)), 0.15)]
-    low, middle, bright, high = np.nanpercentile(sample, [0.1, 50, 90, 99.5]).tolist()
-    if bright > middle > low:
+    low, dark, bright, high = np.nanpercentile(sample, [0.1, 10, 90, 99.5]).tolist()
+    if bright > dark:
+        low = max(low, dark - 2 * (bright - dark))
         high = min(high, bright + 2 * (bright - low))
     span = high - low or 1
     # Room at the dark end, or water would be black and be taken for a collar.

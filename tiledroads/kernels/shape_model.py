@@ -1,6 +1,6 @@
 """The shape model, shipped or the user's: from imagery to road logits at half its resolution."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from typing import Any, Self
@@ -45,6 +45,9 @@ class ShapeModel:
         if options.model:
             model._try_out()
         return model
+
+    def swapped(self) -> Self:
+        return replace(self, bands=self.bands[::-1]) if self.bands != "grey" else self
 
     @property
     def context(self) -> int:

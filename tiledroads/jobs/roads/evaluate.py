@@ -18,13 +18,14 @@ from tiledroads.geo.box import Box
 from tiledroads.geo.classes import is_raster
 from tiledroads.geo.inputs import Sources
 from tiledroads.geo.mosaic import Mosaic
-from tiledroads.geo.shapes import Vector, on_grid, read_shapes
+from tiledroads.geo.shapes import Vector, on_grid
 from tiledroads.jobs.roads.fit import fit_scene, fit_stretch_of_mask
 from tiledroads.jobs.roads.mask import ROAD
 from tiledroads.jobs.roads.options import EvaluateOptions
 from tiledroads.jobs.roads.pipeline import extract
 from tiledroads.jobs.roads.plan import plan_run
 from tiledroads.jobs.roads.stages import Stages
+from tiledroads.jobs.score import lines_of
 from tiledroads.kernels.arrays import Bools, Bytes, Floats, trim
 from tiledroads.kernels.radiometry import Stretch
 
@@ -54,7 +55,7 @@ def evaluate(source: Sources, truth: Vector, *, client: Any = None, **options: A
     centrelines = truth
     if is_raster(truth):
         centrelines = extract(truth, evidence="mask", max_gap=0, pixel_size=chosen.pixel_size).edges
-    lines = on_grid(read_shapes(centrelines, "lines"), mosaic.grid, mosaic.source_crs)
+    lines = on_grid(lines_of(centrelines), mosaic.grid, mosaic.source_crs)
     if not len(lines.query(shapely.box(*mosaic.extent))):
         raise InputError("The truth has no roads on the imagery. Check its CRS.")
 

@@ -1,5 +1,6 @@
 """What is learnt from the sample: the stretch, the clusters, and which of them are road."""
 
+import logging
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Self
@@ -15,7 +16,7 @@ from tiledroads.errors import InputError
 from tiledroads.geo.box import Box
 from tiledroads.geo.mosaic import Mosaic
 from tiledroads.jobs.roads.hints import hinted_pixels
-from tiledroads.jobs.roads.options import ClusterOptions, RoadOptions
+from tiledroads.jobs.roads.options import ClusterOptions
 from tiledroads.jobs.roads.plan import Plan
 from tiledroads.kernels import collar, fuzzy
 from tiledroads.kernels.arrays import Floats, Ints
@@ -62,10 +63,13 @@ class Clusters:
 class Fit:
     stretch: Stretch
     clusters: Clusters | None = None
+    is_swapped: bool = False
+    """Whether the model finds more road with red and blue exchanged."""
 
     def to_arrays(self) -> Arrays:
         return {
             "stretch": np.array(self.stretch),
+            "is_swapped": np.array(self.is_swapped),
             **(asdict(self.clusters) if self.clusters else {}),
         }
 
@@ -76,18 +80,21 @@ class Fit:
             return cls(stretch)
         centres, area, road = (arrays[key] for key in ("centres", "area", "road_share"))
         fuzziness, doubt = float(arrays["fuzziness"]), float(arrays["doubt"])
-        return cls(stretch, Clusters(centres, fuzziness, area, road, doubt))
+        return cls(
+            stretch, Clusters(centres, fuzziness, area, road, doubt), bool(arrays["is_swapped"])
+        )
 
 
-def fit_scene(plan: Plan, options: RoadOptions, engine: Engine) -> Fit:
-    mosaic, model = plan.mosaic, plan.model
-    if model is None:
-        return Fit(fit_stretch_of_mask(mosaic, engine))
-    windows = sample_windows(mosaic, engine, options.seed)
-    stretch = fit_stretch(mosaic, windows)
-    if options.evidence == "model":
-        return Fit(stretch)
-    return Fit(stretch, fit_clusters(mosaic, windows, stretch, model, options, engine))
+def fits_alike(earlier: Arrays, now: Arrays) -> bool:
+    """Whether an earlier fit still serves, after some of the sources were replaced."""
+    stretches = earlier["stretch"], now["stretch"]
+    return bool(np.abs(np.subtract(*stretches)).max() <= 0.1 * np.ptp(now["stretch"]))
+
+
+def fit_scene(plan: Plan, options: ClusterOptions, engine: Engine) -> Fit:
+    if plan.model is None:
+        return Fit(fit_stretch_of_mask(plan.mosaic, engine))
+    return fit_on_sample(plan, sample_windows(plan.mosaic, engine, options.seed), options, engine)
 
 
 def fit_stretch(mosaic: Mosaic, windows: list[Window]) -> Stretch:
@@ -106,20 +113,40 @@ def fit_stretch_of_mask(mosaic: Mosaic, engine: Engine) -> Stretch:
             f"{mosaic.sources[0].path} is in colour, not a road mask. "
             "Drop --evidence mask, or name the mask's band with --bands."
         )
+    source, levels = mosaic.sources[0], set(np.unique(values[0][~np.isnan(values[0])])[:4])
+    if levels == {0, 1, 255}:
+        raise InputError(f"{source.path} holds 0, 1 and 255. If 255 is no data, give --nodata 255.")
+    if levels == {0} and source.nodata is not None:
+        logging.getLogger("tiledroads").warning(
+            f"{source.path} holds only 0 and its no-data value, {source.nodata:g}. "
+            "If that value marks the roads, give --nodata -1."
+        )
     return mask_stretch(values)
 
 
-def fit_clusters(
-    mosaic: Mosaic,
-    windows: list[Window],
-    stretch: Stretch,
-    model: ShapeModel,
-    options: ClusterOptions,
-    engine: Engine,
-) -> Clusters:
+def fit_on_sample(
+    plan: Plan, windows: list[Window], options: ClusterOptions, engine: Engine
+) -> Fit:
+    mosaic, model = plan.mosaic, plan.model
+    assert model is not None
+    stretch = fit_stretch(mosaic, windows)
+    # Files seldom say truly whether they are RGB or BGR, so our own model is shown both.
+    models = [model, model.swapped()] if model.scaling == "local" else [model]
+    observe = partial(_observe, mosaic, stretch, models)
+    empty = np.empty((0, 3 + len(models)))
+    pixels = np.vstack([empty, *engine.each(observe, [(window.box, None) for window in windows])])
+    best = int(np.maximum(pixels[:, 3:], 0).sum(axis=0).argmax())
+    columns, hinted = [0, 1, 2, 3 + best], None
+    if options.hints is not None:
+        places = hinted_pixels(options.hints, mosaic, options.seed)
+        hinted = np.vstack([empty, *engine.each(observe, places)])[:, columns]
+        if not len(hinted):
+            raise InputError("None of the hints lie on the imagery. Check their CRS.")
+    return Fit(stretch, _fit_clusters(pixels[:, columns], hinted, options), bool(best))
+
+
+def _fit_clusters(pixels: Floats, hinted: Floats | None, options: ClusterOptions) -> Clusters:
     """Fit the centres, and let the shape model do the operator's job of telling which are road."""
-    observe = partial(_observe, mosaic, stretch, model)
-    pixels = np.vstack([np.empty((0, 4)), *engine.each(observe, [(w.box, None) for w in windows])])
     if not len(pixels):
         pixels = np.zeros((1, 4))
     rng = np.random.default_rng(options.seed)
@@ -130,12 +157,7 @@ def fit_clusters(
     )
     member = fuzzy.membership(colours, centres, options.fuzziness)
     area, road_area, doubt = member.mean(axis=1), (member * road).mean(axis=1), 0.0
-
-    if options.hints is not None:
-        places = hinted_pixels(options.hints, mosaic, options.seed)
-        hinted = np.vstack([np.empty((0, 4)), *engine.each(observe, places)])
-        if not len(hinted):
-            raise InputError("None of the hints lie on the imagery. Check their CRS.")
+    if hinted is not None:
         on_roads = fuzzy.membership(hinted[:, :3], centres, options.fuzziness).mean(axis=1)
         road_area = np.minimum(max(road.mean(), _LEAST_ROAD) * on_roads, area)
         doubt = max(_SURE_LOGIT - float(np.percentile(hinted[:, 3], 25)), 0)
@@ -143,16 +165,19 @@ def fit_clusters(
 
 
 def _observe(
-    mosaic: Mosaic, stretch: Stretch, model: ShapeModel, place: tuple[Box, Ints | None]
+    mosaic: Mosaic, stretch: Stretch, models: list[ShapeModel], place: tuple[Box, Ints | None]
 ) -> Floats:
-    """Rows of colour and logit: for some pixels all over a box, or for the hinted ones."""
+    """Rows of colour and logits: for some pixels all over a box, or for the hinted ones."""
     box, hinted = place
     planes = mosaic.read(box, stretch)
     seen = collar.without_collar(planes[:3], planes[3].view(bool))
-    logits = model.logits(model.prepare(planes[:3], seen), box.corner)
+    prepared = models[0].prepare(planes[:3], seen)
+    logits = [model.logits(prepared, box.corner) for model in models]
     if hinted is None:
         rows, columns = 4 * np.array(np.nonzero(seen[::4, ::4]))
     else:
         rows, columns = hinted[seen[*hinted.T]].T
-        logits = np.asarray(cv2.dilate(logits, np.ones((5, 5))), np.float32)  # Hints are a bit off.
-    return np.column_stack([*planes[:3, rows, columns], logits[rows // 2, columns // 2]])
+        near = np.ones((5, 5))  # Hints are a little off.
+        logits = [np.asarray(cv2.dilate(plane, near), np.float32) for plane in logits]
+    at_pixels = [plane[rows // 2, columns // 2] for plane in logits]
+    return np.column_stack([*planes[:3, rows, columns], *at_pixels])

@@ -15,7 +15,7 @@ from tiledroads.geo.inputs import Sources
 from tiledroads.geo.paths import PathLike
 from tiledroads.geo.vectors import VectorLayer
 from tiledroads.jobs.roads.finish import join_tiles
-from tiledroads.jobs.roads.fit import Fit, fit_scene
+from tiledroads.jobs.roads.fit import Fit, fit_scene, fits_alike
 from tiledroads.jobs.roads.network import RoadNetwork
 from tiledroads.jobs.roads.options import RoadOptions
 from tiledroads.jobs.roads.outputs import Outputs
@@ -60,7 +60,9 @@ def extract(
         Staging(overwrite=overwrite) as staging,
     ):
         with _timed(timings, "fit"):
-            fit = checkpoints.fitted(lambda: fit_scene(plan, chosen, engine).to_arrays())
+            fit = checkpoints.fitted(
+                lambda: fit_scene(plan, chosen, engine).to_arrays(), fits_alike
+            )
             stages = Stages.of(plan, Fit.from_arrays(fit), chosen)
         with _timed(timings, "map and gather"):
             records = map_regions(

@@ -13,7 +13,7 @@ from tiledroads.errors import InputError
 from tiledroads.geo.files import Staging, check_distinct, check_output
 from tiledroads.geo.inputs import Sources
 from tiledroads.geo.paths import PathLike
-from tiledroads.jobs.roads.fit import Clusters, fit_clusters, fit_stretch
+from tiledroads.jobs.roads.fit import Clusters, fit_on_sample
 from tiledroads.jobs.roads.options import ClusterOptions
 from tiledroads.jobs.roads.plan import plan_run
 from tiledroads.kernels import fuzzy
@@ -73,13 +73,13 @@ def clusters(
     plan = plan_run(source, chosen)
     mosaic = plan.mosaic
     check_distinct([output], [file.path for file in mosaic.sources])
-    assert plan.model is not None
     with engine_for(chosen, client) as engine:
         windows = sample_windows(mosaic, engine, chosen.seed)
         if not windows:
             raise InputError("Every pixel is no-data. Check the source, or give another --nodata.")
-        stretch = fit_stretch(mosaic, windows)
-        fit = fit_clusters(mosaic, windows, stretch, plan.model, chosen, engine)
+        fitted = fit_on_sample(plan, windows, chosen, engine)
+        stretch, fit = fitted.stretch, fitted.clusters
+        assert fit is not None
         shown = engine.each(partial(mosaic.read, stretch=stretch), [w.box for w in windows[:_ROWS]])
     rows = [_row(planes, fit) for planes in shown]
     grid = [[_framed(panel) for panel in row] for row in [_headings(fit), *rows]]

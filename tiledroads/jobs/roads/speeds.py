@@ -51,7 +51,9 @@ class SpeedTable:
                 f"{name} cannot be read: {error}. Give the columns {', '.join(COLUMNS)}, with "
                 "plain numbers in the first and the last."
             ) from None
-        is_sound = (width >= 0) & (speed >= 1) & (speed <= 300) & (cells["highway"] != "")
+        is_sound = (
+            (width >= 0) & (width < 1000) & (speed >= 1) & (speed <= 300) & (cells["highway"] != "")
+        )
         if not len(width) or not is_sound.all() or len(set(width)) < len(width):
             raise InputError(
                 f"{name} needs rows, each with its own min_width_m of 0 or more, a highway, and "
@@ -76,7 +78,7 @@ def _read_csv(path: str) -> pd.DataFrame:
     if start is None:
         raise ValueError("it has no header")
     separator = max(",;\t|", key=lines[start].count)
-    rows = "\n".join(line for line in lines[start:] if not line.startswith("#"))
+    rows = "\n".join(line for line in lines[start:] if not line.startswith("# "))
     return pd.read_csv(
         io.StringIO(rows), sep=separator, dtype=str, index_col=False, skipinitialspace=True
     )

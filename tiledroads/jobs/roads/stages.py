@@ -29,7 +29,8 @@ class Stages:
     @classmethod
     def of(cls, plan: Plan, fit: Fit, options: RoadOptions) -> Self:
         to_graph = TileGatherer(options, plan.mosaic.grid.resolution)
-        to_evidence = evidence_of(plan.model, fit.clusters, options)
+        model = plan.model.swapped() if plan.model and fit.is_swapped else plan.model
+        to_evidence = evidence_of(model, fit.clusters, options)
         to_mask = RoadMask(options, to_graph.fineness)
         return cls(plan.mosaic, fit.stretch, to_evidence, to_mask, to_graph)
 
