@@ -61,7 +61,8 @@ def test_routes_are_found_on_the_networkx_graph(run):
     "text",
     [
         "min_width_m,highway,speed_kph\n0,track,18\n10.5,trunk,90\n",
-        "Our speeds\r\n\r\nHighway; Speed_kph ;min_width_m;note\r\ntrunk;90,0;10,5;é\r\ntrack;18;2;\r\n;;;\r\n",
+        "Our speeds\r\n\r\nHighway; Speed_kph ;min_width_m;note\r\n"
+        "trunk;90,0;10,5;é\r\ntrack;18;2;\r\n;;;\r\n",
     ],
 )
 def test_travel_times_follow_the_width_table(run, text):

@@ -91,6 +91,14 @@ def test_osmnx_validates_and_routes(tmp_path, town_roads):
     assert lengths[0] > 500
 
 
+@pytest.mark.parametrize("name", ["a.gpkg", "a!/b!.shp", "a.parquet", "a.graphml"])
+def test_what_was_written_is_read_again_here_and_by_url(server, town_roads, name):
+    town_roads.to_file(server.folder / name)
+    for place in (server.folder / name, f"{server.url}/{name}?sig=1"):
+        score = tiledroads.score(place, town_roads)
+        assert (score.f1, score.proposal_km) == pytest.approx((1, score.truth_km))
+
+
 def test_an_old_shapefile_is_guarded_and_replaced_whole(tmp_path, town_roads):
     (tmp_path / "a.qix").write_text("an index of other lines")
     with pytest.raises(tiledroads.InputError, match=r"a\.qix exists"):

@@ -40,12 +40,23 @@ def test_hints_raise_a_road_that_the_model_doubts_and_no_other(scene):
     assert finds(BLUE, scene, hints=on_map(BLUE).centroid, **options)
 
 
-@pytest.mark.parametrize("text", ["name,Longitude,Latitude\na,{},{}", "lon;lat\r\n{};{}\r\n"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "latest,Longitude,Latitude\n3,{},{}",
+        "lon;lat\r\n{};{}\r\n;",
+        "Clicks\n\nPOINT_X\tPOINT_Y\n{}\t{}",
+        "WKT,id\nPOINT ({} {}),1",
+    ],
+)
 def test_hints_from_a_spreadsheet(scene, tmp_path, text):
     (point,) = on_map(RED).centroid.to_crs(4326)
     text = text.format(point.x, point.y)
     (tmp_path / "a.csv").write_text(text.replace(".", ",") if ";" in text else text, "utf-8-sig")
     assert finds(RED, scene, evidence="fcm", clusters=3, hints=tmp_path / "a.csv")
+    (tmp_path / "a.csv").write_text(text.replace(str(point.y), "north"))
+    with pytest.raises(tiledroads.InputError, match=r"Line [24] of"):
+        tiledroads.extract(scene, hints=tmp_path / "a.csv")
 
 
 def test_hints_off_the_imagery_are_refused(scene):

@@ -120,9 +120,36 @@ def _pixel_value(value: Any) -> float:
         raise ValueError("a number") from None
 
 
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Fields made by `option`, each parsed and checked on the way in."""
+
+    def __post_init__(self) -> None:
+        for spec in fields(self):
+            value = getattr(self, spec.name)
+            if isinstance(value, os.PathLike):
+                value = os.fspath(value)
+            try:
+                parsed = spec.default if value is None else spec.metadata["parse"](value)
+            except ValueError as error:
+                shown = reprlib.Repr()
+                shown.maxstring = 200
+                message = f"{flag(spec.name)} cannot be {shown.repr(value)}: give {error}."
+                raise InputError(message) from None
+            object.__setattr__(self, spec.name, parsed)
+
+    @classmethod
+    def from_keywords(cls, keywords: dict[str, Any]) -> Self:
+        known = [spec.name for spec in fields(cls)]
+        for name in keywords.keys() - known:
+            hint = difflib.get_close_matches(name, known, n=1) or known
+            raise InputError(f"There is no option {name!r}. Try {', '.join(hint)}.")
+        return cls(**keywords)
+
+
 # fmt: off
 @dataclass(frozen=True, kw_only=True)
-class SceneOptions:
+class SceneOptions(Options):
     """How the imagery is read, and how the work is split."""
 
     bands: tuple[int, ...] | None = option(
@@ -177,26 +204,4 @@ class SceneOptions:
     workers: int | None = option(
         None, number(1, 512, whole=True), "N", "Run",
         "Threads to use. Default: one for each core. Same result for all.")
-    # fmt: on
-
-    def __post_init__(self) -> None:
-        for spec in fields(self):
-            value = getattr(self, spec.name)
-            if isinstance(value, os.PathLike):
-                value = os.fspath(value)
-            try:
-                parsed = spec.default if value is None else spec.metadata["parse"](value)
-            except ValueError as error:
-                shown = reprlib.Repr()
-                shown.maxstring = 200
-                message = f"{flag(spec.name)} cannot be {shown.repr(value)}: give {error}."
-                raise InputError(message) from None
-            object.__setattr__(self, spec.name, parsed)
-
-    @classmethod
-    def from_keywords(cls, keywords: dict[str, Any]) -> Self:
-        known = [spec.name for spec in fields(cls)]
-        for name in keywords.keys() - known:
-            hint = difflib.get_close_matches(name, known, n=1) or known
-            raise InputError(f"There is no option {name!r}. Try {', '.join(hint)}.")
-        return cls(**keywords)
+# fmt: on

@@ -12,7 +12,7 @@ from pyproj import CRS
 from tiledroads.assess.apls import apls
 from tiledroads.assess.lines import Lines, edges_of, length_within, nodes_of, offset_rmse
 from tiledroads.errors import InputError
-from tiledroads.geo.crs import centred_on, reproject, to_degrees
+from tiledroads.geo.crs import centred_on, check_on_globe, reproject
 
 
 @dataclass(frozen=True)
@@ -77,16 +77,8 @@ def _on_one_plane(proposal: GeoSeries, truth: GeoSeries) -> tuple[Lines, Lines]:
     for name, series in (("truth", truth), ("proposal", proposal)):
         lines = _lines(series, name)
         points = shapely.get_coordinates(lines)
-        if not np.isfinite(points).all():
-            raise InputError(f"The {name} has coordinates that are not finite. Remove those lines.")
+        check_on_globe(points, series.crs, f"The {name}")
         if series.crs is not None and len(lines):
-            if series.crs.geodetic_crs is None or not all(
-                np.abs(to_degrees(points, series.crs)).max(axis=0) <= [540, 90]
-            ):
-                raise InputError(
-                    f"The {name} is not on the globe in its CRS, {series.crs.name}. "
-                    "Give it the CRS that its coordinates are in."
-                )
             plane = plane or centred_on(points, series.crs)
             lines = shapely.transform(lines, partial(reproject, source=series.crs, target=plane))
         networks.append(edges_of(lines))

@@ -15,7 +15,7 @@ from tiledroads.errors import InputError
 from tiledroads.jobs.roads.options import ClusterOptions, EvaluateOptions, RoadOptions, TrainOptions
 
 
-def _output(metavar: str, help: str, *flags: str) -> Any:
+def output_option(metavar: str, help: str, *flags: str) -> Any:
     return typer.Option(*flags, metavar=metavar, help=help, rich_help_panel="Output")
 
 
@@ -26,9 +26,9 @@ Sources = Annotated[
         help="Rasters, URLs, folders, globs, @list.txt or STAC. Several make one mosaic.",
     ),
 ]
-Overwrite = Annotated[bool, _output("", "Replace outputs that exist.", "--overwrite")]
-Json = Annotated[bool, _output("", "Print the result as one JSON object.", "--json")]
-Quiet = Annotated[bool, _output("", "Print no progress and no summary.", "--quiet")]
+Overwrite = Annotated[bool, output_option("", "Replace outputs that exist.", "--overwrite")]
+Json = Annotated[bool, output_option("", "Print the result as one JSON object.", "--json")]
+Quiet = Annotated[bool, output_option("", "Print no progress and no summary.", "--quiet")]
 _FORMATS = ".gpkg, .parquet, .geojson, .fgb, .shp or .graphml; a path or an s3:// URL."
 
 
@@ -36,16 +36,22 @@ _FORMATS = ".gpkg, .parquet, .geojson, .fgb, .shp or .graphml; a path or an s3:/
 def extract(
     sources: Sources,
     output: Annotated[
-        str | None, _output("OUT", f"The network: {_FORMATS}", "--output", "-o")
+        str | None, output_option("OUT", f"The network: {_FORMATS}", "--output", "-o")
     ] = None,
-    active_nodes: Annotated[str | None, _output("OUT", "Also write the active nodes.")] = None,
-    mask: Annotated[str | None, _output("OUT.tif", "Also write the road mask.")] = None,
+    active_nodes: Annotated[
+        str | None, output_option("OUT", "Also write the active nodes.")
+    ] = None,
+    mask: Annotated[str | None, output_option("OUT.tif", "Also write the road mask.")] = None,
     membership: Annotated[
-        str | None, _output("OUT.tif", "Also write each pixel's membership of the roads, 0 to 1.")
+        str | None,
+        output_option("OUT.tif", "Also write each pixel's membership of the roads, 0 to 1."),
     ] = None,
-    report: Annotated[str | None, _output("OUT.html", "Also write a page to look at.")] = None,
+    report: Annotated[
+        str | None, output_option("OUT.html", "Also write a page to look at.")
+    ] = None,
     dry_run: Annotated[
-        bool, _output("", "Read only the headers, and print the size of the job.", "--dry-run")
+        bool,
+        output_option("", "Read only the headers, and print the size of the job.", "--dry-run"),
     ] = False,
     overwrite: Overwrite = False,
     as_json: Json = False,
@@ -77,7 +83,7 @@ def extract(
 @with_options(ClusterOptions)
 def clusters(
     sources: Sources,
-    output: Annotated[str, _output("SHEET.png", "The picture to write.", "--output", "-o")],
+    output: Annotated[str, output_option("SHEET.png", "The picture to write.", "--output", "-o")],
     overwrite: Overwrite = False,
     as_json: Json = False,
     quiet: Quiet = False,
@@ -101,7 +107,7 @@ def train(
             rich_help_panel="Training",
         ),
     ],
-    output: Annotated[str, _output("MODEL.onnx", "The model to write.", "--output", "-o")],
+    output: Annotated[str, output_option("MODEL.onnx", "The model to write.", "--output", "-o")],
     overwrite: Overwrite = False,
     as_json: Json = False,
     quiet: Quiet = False,

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import tiledroads
-from tiledroads.cli.commands import Json, Overwrite, Quiet, _output
+from tiledroads.cli.commands import Json, Overwrite, Quiet, output_option
 from tiledroads.cli.declare import with_options
 from tiledroads.cli.terminal import print_result
 from tiledroads.jobs.compare.options import CompareOptions
@@ -20,14 +20,16 @@ _SUMMARY = (
 )
 
 
-@with_options(CompareOptions)  # type: ignore[arg-type]
+@with_options(CompareOptions)
 def compare(
     new: Annotated[str, typer.Argument(help="The roads in the imagery, as from extract.")],
     existing: Annotated[str, typer.Argument(help="Any line layer in any CRS, or an .osm.pbf.")],
     output: Annotated[
-        str, _output("OUT.gpkg", "The changes, and the merged network.", "--output", "-o")
+        str, output_option("OUT.gpkg", "The changes, and the merged network.", "--output", "-o")
     ],
-    report: Annotated[str | None, _output("OUT.html", "Also write a page to look at.")] = None,
+    report: Annotated[
+        str | None, output_option("OUT.html", "Also write a page to look at.")
+    ] = None,
     overwrite: Overwrite = False,
     as_json: Json = False,
     quiet: Quiet = False,

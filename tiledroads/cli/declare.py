@@ -7,12 +7,12 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from tiledroads.options import SceneOptions, flag
+from tiledroads.options import Options, flag
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
 
-def with_options(options: type[SceneOptions]) -> Callable[[Command], Command]:
+def with_options(options: type[Options]) -> Callable[[Command], Command]:
     """Spell a command's `**options` out as flags. They arrive as text, for the class to check."""
 
     def declare(command: Command) -> Command:

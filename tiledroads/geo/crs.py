@@ -75,6 +75,16 @@ def step_lengths(points: Floats, crs: CRS | None) -> Floats:
     return np.asarray(geod.line_lengths(*to_degrees(points, crs).T.copy()))
 
 
+def check_on_globe(points: Floats, crs: CRS | None, name: str) -> None:
+    if not np.isfinite(points).all():
+        raise InputError(f"{name} has coordinates that are not finite. Remove those lines.")
+    if crs and (crs.geodetic_crs is None or not (abs(to_degrees(points, crs)) <= [540, 90]).all()):
+        raise InputError(
+            f"{name} is not on the globe in its CRS, {crs.name}. "
+            "Give it the CRS that its coordinates are in."
+        )
+
+
 def centred_on(points: Floats, crs: CRS) -> CRS:
     """A conformal projection in metres that is true to scale amid the points."""
     degrees = to_degrees(points, crs)

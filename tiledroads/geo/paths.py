@@ -7,18 +7,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from charset_normalizer import from_path
-
-from tiledroads.errors import InputError
+from tiledroads.errors import InputError, redact
+from tiledroads.geo.tables import read_text
 
 PathLike = str | os.PathLike[str]
 
-MAX_TEXT_BYTES = 2**28
 RASTER_SUFFIXES = {".tif", ".tiff", ".jp2", ".img", ".png", ".jpg", ".jpeg"}
 
 
 def is_url(name: PathLike) -> bool:
     return "://" in str(name) or str(name).startswith("/vsi")
+
+
+def short_name(name: str) -> str:
+    """Fit to pass on: no folders of this machine, and no secrets."""
+    return redact(name) if is_url(name) else Path(name).name
 
 
 def expand(name: PathLike) -> list[str]:
@@ -66,17 +69,6 @@ def _matches(pattern: Path) -> list[Path]:
     folder = next(parent for parent in pattern.absolute().parents if parent.is_dir())
     rest = str(pattern.absolute().relative_to(folder))
     return [folder / name for name in glob.glob(rest, root_dir=folder, recursive=True)]  # noqa: PTH207
-
-
-def read_text(path: Path) -> str:
-    try:
-        if path.stat().st_size > MAX_TEXT_BYTES:
-            raise InputError(f"{path} is over {MAX_TEXT_BYTES >> 20} MB. Give a text file.")
-        return str(
-            from_path(path, cp_isolation=["ascii", "utf_8", "utf_16", "cp1252"]).best() or ""
-        )
-    except OSError as error:
-        raise InputError(f"Cannot open {path}: {error.strerror}. Check the path.") from None
 
 
 def _listed(path: Path) -> list[str]:

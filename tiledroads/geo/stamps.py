@@ -1,17 +1,15 @@
 """Telling whether a source has changed, without reading its pixels."""
 
-from base64 import b64encode
 from collections.abc import Iterator
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
-from urllib.request import Request, urlopen
+from urllib.request import urlopen
 
 from rasterio.errors import RasterioError
 
 from tiledroads.errors import InputError, redact
-from tiledroads.geo.access import Access, is_remote, quoted
+from tiledroads.geo.access import Access, is_remote
 from tiledroads.geo.sources import Source
-from tiledroads.geo.stores import is_store_error, locate, reading_options
+from tiledroads.geo.stores import is_store_error, locate, reading_options, request_for
 
 
 def stamp(source: Source) -> str | None:
@@ -70,12 +68,6 @@ def _stamp(path: str, access: Access) -> object:
 
 def _headers(url: str) -> object:
     """By GET, since a signature for that does not allow HEAD."""
-    parts = urlsplit(quoted(url))
-    login, _, host = parts.netloc.rpartition("@")
-    request = Request(parts._replace(netloc=host).geturl(), headers={"Range": "bytes=0-0"})
-    if login:
-        secret = b64encode(unquote(login).encode()).decode()
-        request.add_unredirected_header("Authorization", f"Basic {secret}")
-    with urlopen(request, timeout=30) as reply:
+    with urlopen(request_for(url, Range="bytes=0-0"), timeout=30) as reply:
         found = [reply.headers[key] for key in ("ETag", "Last-Modified", "Content-Range")]
     return found if any(found[:2]) else None

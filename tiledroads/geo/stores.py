@@ -1,15 +1,19 @@
 """Files on a local disk or in an object store, through fsspec."""
 
 import os
+from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager
+from http.client import HTTPException
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote, urlsplit
+from urllib.request import Request, urlopen
 
 import fsspec
 
 from tiledroads.errors import InputError, TiledroadsError, require
-from tiledroads.geo.access import s3_endpoint
+from tiledroads.geo.access import quoted, s3_endpoint
 from tiledroads.geo.paths import RASTER_SUFFIXES, PathLike
 
 
@@ -50,6 +54,38 @@ def objects_in(pattern: str, *, requester_pays: bool) -> list[str]:
     if not keys:
         raise InputError(f"{pattern} holds no rasters. Check the bucket and the prefix.")
     return sorted(f"s3://{key}" for key in keys)
+
+
+def request_for(url: str, **headers: str) -> Request:
+    """urllib would take a name and password in the URL for part of the host."""
+    parts = urlsplit(quoted(url))
+    login, _, host = parts.netloc.rpartition("@")
+    request = Request(parts._replace(netloc=host).geturl(), headers=headers)
+    if login:
+        secret = b64encode(unquote(login).encode()).decode()
+        request.add_unredirected_header("Authorization", f"Basic {secret}")
+    return request
+
+
+def download(url: str, folder: Path) -> Path:
+    """A Shapefile comes with its companions."""
+    stem, mark, query = url.partition("?")
+    target = folder / ("layer" + "".join(Path(stem).suffixes[-2:]))
+    for suffix in ("", ".shx", ".dbf", ".prj") if stem.endswith(".shp") else ("",):
+        name = (stem[:-4] + suffix if suffix else stem) + mark + query
+        path = target.with_suffix(suffix) if suffix else target
+        try:
+            if url.startswith(("http:", "https:")):
+                with urlopen(request_for(name), timeout=60) as reply:
+                    path.write_bytes(reply.read())
+            else:
+                system, key = locate(name, **reading_options() if url.startswith("s3:") else {})
+                system.get_file(key, str(path))
+        except Exception as error:
+            if not (is_store_error(error) or isinstance(error, HTTPException)):
+                raise
+            raise InputError(f"Cannot fetch {name}: {error!r}. Check the URL.") from None
+    return target
 
 
 @contextmanager

@@ -13,7 +13,7 @@ import shapely
 from pyproj import CRS
 
 from tiledroads.errors import InputError
-from tiledroads.geo.crs import centred_on, reproject, to_degrees
+from tiledroads.geo.crs import centred_on, check_on_globe, reproject
 from tiledroads.geo.shapes import Vector, read_coverage, read_features
 from tiledroads.jobs.compare.strings import Strings
 from tiledroads.jobs.roads.network import RoadNetwork
@@ -97,14 +97,8 @@ def _read(source: RoadNetwork | Vector, role: str, plane: CRS | None) -> Layer:
         frame = frame[shapely.length(frame.geometry.to_numpy()) != 0]
     crs = frame.crs and frame.crs.to_2d()
     given, line = shapely.get_coordinates(frame.geometry.to_numpy(), return_index=True)
-    if not np.isfinite(given).all():
-        raise InputError(f"{role} has coordinates that are not finite. Remove those lines.")
+    check_on_globe(given, crs, role)
     if crs is not None and len(given):
-        if crs.geodetic_crs is None or not (abs(to_degrees(given, crs)) <= [540, 90]).all():
-            raise InputError(
-                f"{role} is not on the globe in its CRS, {crs.name}. "
-                "Give it the CRS that its coordinates are in."
-            )
         plane = plane or centred_on(given, crs)
     strings = Strings.of(reproject(given, crs, plane), line)
     plain = [(str(key), column) for key, column in frame.items() if not _is_geometry(column)]

@@ -1,16 +1,13 @@
 """The options of `compare`."""
 
 from dataclasses import dataclass
-from typing import Any, Self, cast
 
-from tiledroads.options import SceneOptions, number, option, switch
+from tiledroads.options import Options, number, option, switch
 
 
 # fmt: off
 @dataclass(frozen=True, kw_only=True)
-class CompareOptions:
-    """Declared and checked as those of a scene are, though there is no imagery to read."""
-
+class CompareOptions(Options):
     max_offset: float = option(
         20, number(0, 100), "METRES", "Matching",
         "The largest offset between imagery and map to look for and remove.")
@@ -26,11 +23,4 @@ class CompareOptions:
     crs: str | None = option(
         None, str, "CRS", "Output",
         "The CRS of the output. Default: that of EXISTING.")
-    # fmt: on
-
-    def __post_init__(self) -> None:
-        SceneOptions.__post_init__(self)  # type: ignore[arg-type]
-
-    @classmethod
-    def from_keywords(cls, keywords: dict[str, Any]) -> Self:
-        return cast(Self, vars(SceneOptions)["from_keywords"].__func__(cls, keywords))
+# fmt: on

@@ -8,8 +8,9 @@ from typing import Any
 from tiledroads.errors import InputError
 from tiledroads.geo.crs import parse_crs
 from tiledroads.geo.files import Staging, check_distinct, check_output
-from tiledroads.geo.paths import PathLike
-from tiledroads.geo.shapes import Vector, file_and_layer
+from tiledroads.geo.paths import PathLike, short_name
+from tiledroads.geo.shapes import Vector
+from tiledroads.geo.vector_files import file_and_layer
 from tiledroads.geo.vectors import write_layers
 from tiledroads.jobs.compare.changes import find_changes
 from tiledroads.jobs.compare.comparison import SUFFIXES, Comparison
@@ -20,7 +21,7 @@ from tiledroads.jobs.compare.noding import edges_of, without_repeats
 from tiledroads.jobs.compare.options import CompareOptions
 from tiledroads.jobs.compare.ranking import review_columns
 from tiledroads.jobs.roads.network import RoadNetwork
-from tiledroads.jobs.roads.pipeline import _timed as timed
+from tiledroads.jobs.timings import timed
 from tiledroads.options import flag
 from tiledroads.version import VERSION
 
@@ -52,7 +53,7 @@ def compare(
     timings: dict[str, float] = {}
     outcome = _outcome(new, existing, chosen, timings)
     settings = {flag(key): str(value) for key, value in asdict(chosen).items() if value is not None}
-    about = {"version": VERSION, "options": settings, "sources": [path.name for path in files]}
+    about = {"version": VERSION, "options": settings, "sources": list(map(short_name, files))}
     result = Comparison(outcome.layers(), outcome.totals(), about)
     if not result.totals["matched_km"] and len(outcome.new.ids) and len(outcome.old.ids):
         _log.warning("No road matches. Check the CRS of each layer, or raise --max-offset.")
@@ -77,7 +78,7 @@ def _outcome(
     with timed(timings, "read"):
         new, old = read_layers(source, existing)
         area = observed_area(source, new.plane)
-    if crs is not None and (old.crs is None or crs.geodetic_crs is None):
+    if crs is not None and (old.crs is None or not (crs.is_projected or crs.is_geographic)):
         raise InputError(f"The layers cannot be placed in {crs.name}. Leave out --crs.")
     with timed(timings, "junctions"):
         found = without_repeats(

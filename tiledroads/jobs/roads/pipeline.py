@@ -1,8 +1,5 @@
 """The road pipeline: plan, fit, map, gather, stitch, finish."""
 
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import shapely
@@ -24,6 +21,7 @@ from tiledroads.jobs.roads.provenance import about, recipe
 from tiledroads.jobs.roads.records import Recorder, Records, merge
 from tiledroads.jobs.roads.speeds import SpeedTable
 from tiledroads.jobs.roads.stages import Stages
+from tiledroads.jobs.timings import timed
 
 
 def extract(
@@ -46,7 +44,7 @@ def extract(
     told the tiles done and their number. Raises `InputError` for what cannot be used.
     """
     timings: dict[str, float] = {}
-    with _timed(timings, "plan"):
+    with timed(timings, "plan"):
         chosen = RoadOptions.from_keywords(options)
         SpeedTable.load(chosen.speeds)  # A bad one is refused now, not at the end.
         outputs = Outputs(output, active_nodes, mask, membership, report)
@@ -59,18 +57,18 @@ def extract(
         checkpoints_for(plan.mosaic, made_of, chosen.work_dir, output) as checkpoints,
         Staging(overwrite=overwrite) as staging,
     ):
-        with _timed(timings, "fit"):
+        with timed(timings, "fit"):
             fit = checkpoints.fitted(
                 lambda: fit_scene(plan, chosen, engine).to_arrays(), fits_alike
             )
             stages = Stages.of(plan, Fit.from_arrays(fit), chosen)
-        with _timed(timings, "map and gather"):
+        with timed(timings, "map and gather"):
             records = map_regions(
                 plan, Recorder(stages, outputs.pictures), engine, checkpoints, progress
             )
-        with _timed(timings, "stitch and finish"):
+        with timed(timings, "stitch and finish"):
             roads = network_of(plan, records, chosen)
-        with _timed(timings, "write"):
+        with timed(timings, "write"):
             outputs.write_data(staging, roads, records, plan.mosaic)
         if report:
             from tiledroads.jobs.roads.reporting import report_page
@@ -100,10 +98,3 @@ def network_of(plan: Plan, records: Records, options: RoadOptions) -> RoadNetwor
     extra = {"dates": made["dates"]} if made["dates"] else {}
     area = round(pixels * mosaic.grid.resolution**2 / 1e6, 6)
     return RoadNetwork(layers, {**totals, "observed_km2": area, **extra}, made)
-
-
-@contextmanager
-def _timed(timings: dict[str, float], stage: str) -> Iterator[None]:
-    start = time.perf_counter()
-    yield
-    timings[stage] = time.perf_counter() - start

@@ -2,12 +2,10 @@
 
 import hashlib
 from dataclasses import fields, replace
-from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from tiledroads.errors import redact
-from tiledroads.geo.paths import is_url
+from tiledroads.geo.paths import short_name
 from tiledroads.geo.shapes import read_shapes
 from tiledroads.jobs.roads.options import RoadOptions
 from tiledroads.jobs.roads.plan import Plan
@@ -29,7 +27,7 @@ def about(plan: Plan, options: RoadOptions) -> dict[str, Any]:
         if isinstance(value, tuple):
             return ",".join(map(str, value))
         if name in _FILES:
-            return _name(value) if isinstance(value, str) else type(value).__name__
+            return short_name(value) if isinstance(value, str) else type(value).__name__
         return str(value)
 
     sources = plan.mosaic.sources
@@ -37,7 +35,7 @@ def about(plan: Plan, options: RoadOptions) -> dict[str, Any]:
     return {
         "version": VERSION,
         "options": {flag(name): shown(name, value) for name, value in _chosen(options).items()},
-        "sources": [_name(source.path) for source in sources[:_MOST_SOURCES]] + more,
+        "sources": [short_name(source.path) for source in sources[:_MOST_SOURCES]] + more,
         "dates": sorted({source.date for source in sources if source.date}),
     }
 
@@ -62,7 +60,3 @@ def recipe(plan: Plan, options: RoadOptions, pictures: tuple[str, ...]) -> objec
 def _chosen(options: RoadOptions) -> dict[str, Any]:
     values = {spec.name: getattr(options, spec.name) for spec in fields(options)}
     return {k: value for k, value in values.items() if value is not None and k not in _HOW_IT_RAN}
-
-
-def _name(path: str) -> str:
-    return redact(path) if is_url(path) else Path(path).name

@@ -1,6 +1,5 @@
 """Road classes and speeds, assumed from the width."""
 
-import io
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -9,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tiledroads.errors import InputError
-from tiledroads.geo.paths import read_text
+from tiledroads.geo.tables import numbers_in, read_table
 from tiledroads.kernels.arrays import Floats
 
 COLUMNS = ["min_width_m", "highway", "speed_kph"]
@@ -33,34 +32,25 @@ class SpeedTable:
     @classmethod
     def load(cls, given: Any = None) -> Self:
         """From a CSV file, a DataFrame, or rows."""
-        name = given if isinstance(given, str) else "The speed table"
+        name = given if isinstance(given, str) else "the speed table"
+        needed = "the columns " + ", ".join(COLUMNS)
+        if isinstance(given, str):
+            given = read_table(Path(given).expanduser(), set(COLUMNS).issubset, needed)
         try:
-            frame = _read_csv(given) if isinstance(given, str) else given
-            if not isinstance(frame, pd.DataFrame):
-                frame = pd.DataFrame(DEFAULT if frame is None else frame, columns=COLUMNS)
-            frame = frame.rename(columns=lambda text: str(text).strip().lower())[COLUMNS]
-            cells = frame.fillna("").map(lambda cell: str(cell).strip())
-            cells = cells[(cells != "").any(axis=1)]
-            width, speed = (
-                cells[column].str.replace(",", ".").to_numpy(float) for column in COLUMNS[::2]
-            )
-        except InputError:
-            raise
-        except (KeyError, TypeError, ValueError) as error:
-            raise InputError(
-                f"{name} cannot be read: {error}. Give the columns {', '.join(COLUMNS)}, with "
-                "plain numbers in the first and the last."
-            ) from None
-        is_sound = (
-            (width >= 0) & (width < 1000) & (speed >= 1) & (speed <= 300) & (cells["highway"] != "")
-        )
+            if not isinstance(given, pd.DataFrame):
+                given = pd.DataFrame(DEFAULT if given is None else given, columns=COLUMNS)
+            frame = given.rename(columns=lambda text: str(text).lower())[COLUMNS]
+        except (KeyError, TypeError, ValueError):
+            raise InputError(f"Give {name} {needed}.") from None
+        width, speed = (numbers_in(name, frame[column]).to_numpy() for column in COLUMNS[::2])
+        is_sound = (width >= 0) & (speed >= 1) & (speed <= 300) & (frame["highway"] != "")
         if not len(width) or not is_sound.all() or len(set(width)) < len(width):
             raise InputError(
-                f"{name} needs rows, each with its own min_width_m of 0 or more, a highway, and "
+                f"Give {name} rows, each with its own min_width_m of 0 or more, a highway, and "
                 "a speed_kph from 1 to 300."
             )
         order = np.argsort(width)
-        return cls(width[order], tuple(cells["highway"].iloc[order]), speed[order])
+        return cls(width[order], tuple(map(str, frame["highway"].iloc[order])), speed[order])
 
     def columns(self, width_m: Floats, length_m: Floats) -> dict[str, Any]:
         row = np.maximum(self.min_width_m.searchsorted(width_m, side="right") - 1, 0)
@@ -69,16 +59,3 @@ class SpeedTable:
             "speed_kph": self.speed_kph[row],
             "travel_time": 3.6 * length_m / self.speed_kph[row],
         }
-
-
-def _read_csv(path: str) -> pd.DataFrame:
-    """From the header on, which also shows the separator."""
-    lines = read_text(Path(path).expanduser()).splitlines()
-    start = next((i for i, line in enumerate(lines) if COLUMNS[0] in line.lower()), None)
-    if start is None:
-        raise ValueError("it has no header")
-    separator = max(",;\t|", key=lines[start].count)
-    rows = "\n".join(line for line in lines[start:] if not line.startswith("# "))
-    return pd.read_csv(
-        io.StringIO(rows), sep=separator, dtype=str, index_col=False, skipinitialspace=True
-    )

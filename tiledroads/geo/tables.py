@@ -1,0 +1,96 @@
+"""Text files as people and spreadsheets save them."""
+
+import io
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+from charset_normalizer import from_path
+
+from tiledroads.errors import InputError
+
+MAX_TEXT_BYTES = 2**28
+
+_HEADER_WITHIN = 50
+_X = re.compile(r"(point_|coord_?)?x(_?coord)?|lon|long|lng|longitude|east|easting")
+_Y = re.compile(r"(point_|coord_?)?y(_?coord)?|lat|latitude|north|northing")
+_WKT = re.compile(r"wkt|(the_)?geom|geometry")
+
+
+def read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_TEXT_BYTES:
+            raise InputError(f"{path} is over {MAX_TEXT_BYTES >> 20} MB. Give a text file.")
+        encodings = ["ascii", "utf_8", "utf_16", "cp1252"]
+        return str(from_path(path, cp_isolation=encodings).best() or "")
+    except OSError as error:
+        raise InputError(f"Cannot open {path}: {error.strerror}. Check the path.") from None
+
+
+def read_table(path: Path, is_header: Callable[[list[str]], bool], needed: str) -> pd.DataFrame:
+    """Cells as trimmed text, from the header on, without the empty rows. The index is the line."""
+    lines = read_text(path).splitlines(keepends=True)
+    separators = [max(",;\t|", key=line.count) for line in lines[:_HEADER_WITHIN]]
+    headers = [
+        is_header(list(map(_key, lines[i].split(mark)))) for i, mark in enumerate(separators)
+    ]
+    if not any(headers):
+        raise InputError(f"{path} has no header with {needed}. Add one.")
+    separator = separators[start := headers.index(True)]
+    body = "".join("\n" if line.startswith("# ") else line for line in lines[start:])
+    options = {
+        "dtype": str,
+        "index_col": False,
+        "keep_default_na": False,
+        "skip_blank_lines": False,
+    }
+    try:
+        frame = pd.read_csv(io.StringIO(body), sep=separator, skipinitialspace=True, **options)
+    except ValueError as error:
+        raise InputError(f"{path} is no table: {str(error).strip()}. Mend that line.") from None
+    frame = frame.fillna("").apply(lambda column: column.str.strip()).rename(columns=str.strip)
+    frame.index += start + 2
+    return frame[(frame != "").any(axis=1)]
+
+
+def numbers_in(path: object, column: pd.Series) -> pd.Series:
+    """With a decimal point or comma."""
+    text = column.astype(str).str.replace(",", ".").str.replace("\N{MINUS SIGN}", "-")
+    numbers = pd.to_numeric(text, errors="coerce").astype(float)
+    if len(bad := column[~np.isfinite(numbers)]):
+        raise InputError(
+            f"Line {bad.index[0]} of {path} has {bad.iloc[0]!r} for {column.name}. "
+            "Give a plain number."
+        )
+    return numbers
+
+
+def read_geometry_table(path: Path) -> gpd.GeoDataFrame:
+    """Points in two columns, or shapes as WKT. It has no CRS."""
+
+    def find(pattern: re.Pattern[str], names: list[str]) -> str | None:
+        return next((name for name in names if pattern.fullmatch(_key(name))), None)
+
+    def is_header(names: list[str]) -> bool:
+        return bool(find(_WKT, names) or (find(_X, names) and find(_Y, names)))
+
+    frame = read_table(path, is_header, "columns lon and lat, x and y, or wkt")
+    x, y, wkt = (find(pattern, list(frame)) for pattern in (_X, _Y, _WKT))
+    if wkt:
+        frame = frame[frame[wkt] != ""]
+        shapes = shapely.from_wkt(frame[wkt].to_numpy(object), on_invalid="ignore")
+        if len(bad := frame.index[shapely.is_missing(shapes)]):
+            raise InputError(f"Line {bad[0]} of {path} has no valid WKT. Mend or remove it.")
+    else:
+        frame = frame[(frame[[x, y]] != "").any(axis=1)]
+        shapes = shapely.points(*(numbers_in(path, frame[name]).to_numpy() for name in (x, y)))
+    return gpd.GeoDataFrame(frame.drop(columns=[wkt] if wkt else [x, y]), geometry=shapes)
+
+
+def _key(name: str) -> str:
+    """Less its quotes, and a unit in brackets."""
+    return re.sub(r"\s*[(\[].*", "", name).strip().strip("\"'").lower()

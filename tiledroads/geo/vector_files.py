@@ -1,0 +1,127 @@
+"""The layers of a vector file, in any format, here or at a URL."""
+
+import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import geopandas as gpd
+import pandas as pd
+import pyogrio
+import shapely
+from pyogrio.errors import DataLayerError, DataSourceError
+
+from tiledroads.errors import InputError
+from tiledroads.geo.paths import PathLike, without_exclamation
+from tiledroads.geo.stores import download
+from tiledroads.geo.tables import read_geometry_table
+
+Layers = dict[str, gpd.GeoDataFrame]
+
+_FOLDERS_AS_LAYERS = {".kml", ".kmz", ".gpx"}
+_OSM_SUFFIXES = {".pbf", ".osm"}
+_OSM_HIGHWAYS = "highway NOT IN ('', 'proposed', 'construction', 'abandoned', 'razed')"
+_OSM_TAGS = ("bridge", "tunnel", "layer", "oneway", "maxspeed")
+# Through Arrow, a column of whole numbers with blanks stays whole.
+_WITH_ATTRIBUTES = {
+    "fid_as_index": True,
+    "use_arrow": True,
+    "arrow_to_pandas_kwargs": {"types_mapper": pd.ArrowDtype},
+}
+
+
+def read_layers(name: PathLike, attributes: bool) -> Layers:
+    file, asked = file_and_layer(name)
+    with local_copy(file) as path:
+        return _read(name, path, asked, attributes)
+
+
+def file_and_layer(name: PathLike) -> tuple[str, str | None]:
+    file, mark, layer = str(name).rpartition("#")
+    if not mark or "/" in layer or Path(name).expanduser().exists():
+        return str(name), None
+    return file, layer
+
+
+@contextmanager
+def local_copy(file: str) -> Iterator[Path]:
+    if "://" in file:
+        with tempfile.TemporaryDirectory() as folder:
+            yield download(file, Path(folder))
+        return
+    if not (path := Path(file).expanduser()).exists():
+        raise InputError(f"{file} does not exist. Check the path.")
+    with without_exclamation(path) as readable:
+        yield readable
+
+
+def _read_highways(path: Path, attributes: bool) -> gpd.GeoDataFrame:
+    columns = ["highway", *["osm_id", "name", "other_tags"] * attributes]
+    chosen = {"layer": "lines", "columns": columns, "where": _OSM_HIGHWAYS, "fid_as_index": True}
+    try:
+        frame = pyogrio.read_dataframe(path, **chosen)
+    except DataLayerError:  # The quick index needs the nodes in order.
+        frame = pyogrio.read_dataframe(path, **chosen, USE_CUSTOM_INDEXING="NO")
+    for tag in _OSM_TAGS * attributes:
+        others = frame["other_tags"].astype("string")
+        frame[tag] = others.str.extract(f'(?:^|,)"{tag}"=>"([^"]*)"', expand=False)
+    return frame
+
+
+def _read_graph(path: Path) -> gpd.GeoDataFrame:
+    """Each road of a GraphML file in OSMnx's conventions, once."""
+    import networkx as nx
+
+    try:
+        graph = nx.read_graphml(path, force_multigraph=True)
+    except (nx.NetworkXError, SyntaxError) as error:
+        raise ValueError(error) from error
+    edges = [edge for edge in graph.edges(data=True) if str(edge[2].get("reversed")) != "True"]
+    lines = [
+        shapely.from_wkt(data.pop("geometry", None))
+        or shapely.LineString([[float(graph.nodes[n][axis]) for axis in "xy"] for n in (u, v)])
+        for u, v, data in edges
+    ]
+    return gpd.GeoDataFrame(
+        [e[2] for e in edges], geometry=lines, crs=graph.graph.get("crs") or None
+    )
+
+
+def _read(name: PathLike, path: Path, asked: str | None, attributes: bool) -> Layers:
+    suffix = path.suffix.lower()
+    try:
+        if suffix in (".parquet", ".geoparquet"):
+            return {"": gpd.read_parquet(path)}
+        if suffix in _OSM_SUFFIXES and asked is None:
+            return {"": _read_highways(path, attributes)}
+        if suffix in (".csv", ".tsv", ".txt"):
+            return {"": read_geometry_table(path)}
+        if suffix == ".graphml":
+            return {"": _read_graph(path)}
+        names = [key for key, kind in pyogrio.list_layers(path) if kind]
+        if asked is not None and asked not in names:
+            raise InputError(f"{name} has no layer {asked!r}. It has {', '.join(names)}.")
+        if asked or "edges" in names:
+            names = [asked or "edges"]
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Measured")  # Its M values are dropped.
+            frames = {
+                key: pyogrio.read_dataframe(
+                    path,
+                    layer=key,
+                    on_invalid="ignore",
+                    **_WITH_ATTRIBUTES if attributes else {"columns": []},
+                )
+                for key in names
+            }
+    except InputError:
+        raise
+    except (DataLayerError, DataSourceError, OSError, KeyError, ValueError) as error:
+        raise InputError(
+            f"Cannot read {name} as a vector file. Give a GeoPackage, GeoJSON or Shapefile."
+        ) from error
+    layers = {key: frame for key, frame in frames.items() if isinstance(frame, gpd.GeoDataFrame)}
+    if suffix in _FOLDERS_AS_LAYERS and layers:
+        return {"": pd.concat(layers.values())}
+    return layers
