@@ -47,9 +47,8 @@ def main() -> None:
         print(f"| {label} | {tested} | {recall:.3f} |", flush=True)
 
     report("Built without Dubai", arguments.model)
-    print(
-        f"| With 12 hints in each scene | {measure('dubai-test', clicks, model=arguments.model)} | |"
-    )
+    hinted = measure("dubai-test", clicks, model=arguments.model)
+    print(f"| With 12 hints in each scene | {hinted} | |")
     with scratch as folder:
         for index, (label, layer) in enumerate(layers.items()):
             tuned = Path(folder, f"{index}.onnx")
