@@ -49,7 +49,7 @@ def measure(name: str, prepare: Prepare | None = None, **options: Any) -> str:
 def resaved(change: Callable[[Any], Any], scene: Path, path: Path) -> dict[str, Any]:
     with rasterio.open(scene) as source:
         image = change(source)
-        place = source.transform * source.transform.scale(source.width / image.shape[2])
+        place = source.transform @ source.transform.scale(source.width / image.shape[2])
         size = *image.shape[:0:-1], len(image)
         with rasterio.open(path, "w", "GTiff", *size, source.crs, place, image.dtype) as target:
             target.write(image)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from rasterio import Affine
 from rasterio.enums import ColorInterp, MaskFlags
 
 from tiledroads.errors import InputError, require
@@ -35,7 +34,7 @@ def to_data_array(data: Any, grid: Grid, box: Box, name: str) -> Any:
     require("rioxarray", "xarray")
     import xarray
 
-    transform = grid.transform * Affine.translation(box.left, box.top)
+    transform = grid.transform_of(box)
     y = transform.f + transform.e * (np.arange(box.shape[0]) + 0.5)
     x = transform.c + transform.a * (np.arange(box.shape[1]) + 0.5)
     array = xarray.DataArray(data, {"y": y, "x": x}, ("y", "x"), name)

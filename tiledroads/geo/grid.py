@@ -32,6 +32,10 @@ class Grid:
         """Pixels of one metre, from a top left corner in a CRS of metres."""
         return cls(crs, Affine(1, 0, corner[0], 0, -1, corner[1]), 1.0)
 
+    def transform_of(self, box: Box) -> Affine:
+        ((x, y),) = self.to_map(np.array([box.corner], float))
+        return Affine(self.transform.a, 0, x, 0, self.transform.e, y)
+
     def to_map(self, positions: Floats) -> Floats:
         return _to_map(self.transform, positions)
 

@@ -10,7 +10,6 @@ import numpy as np
 import rasterio
 import rasterio.shutil
 from numpy.typing import NDArray
-from rasterio import Affine
 from rasterio.windows import Window
 
 from tiledroads.geo.access import GDAL_ERRORS
@@ -38,7 +37,7 @@ def write_cog(
     """
     plain = path.with_name("plain.tif")
     profile = {"count": count, "dtype": dtype, "nodata": nodata, "crs": grid.crs}
-    profile["transform"] = grid.transform * Affine.translation(extent.left, extent.top)
+    profile["transform"] = grid.transform_of(extent)
     storage = {"tiled": True, "sparse_ok": True, "compress": "zstd", "zstd_level": 1}
     checksums = []
     try:
