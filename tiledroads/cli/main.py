@@ -1,7 +1,9 @@
 """The program, and its exit codes: 0 whole output, 2 input refused, 1 run failed."""
 
+import ctypes
 import logging
 import os
+import platform
 import signal
 import sys
 from typing import Annotated
@@ -13,6 +15,8 @@ import tiledroads
 from tiledroads.cli import commands, compare
 from tiledroads.cli.terminal import LogToStderr
 from tiledroads.errors import InputError, TiledroadsError
+
+_M_ARENA_MAX = -8
 
 app = typer.Typer(
     help=tiledroads.__doc__,
@@ -52,8 +56,15 @@ def run(arguments: list[str]) -> int:
     return 0
 
 
+def _share_one_heap() -> None:
+    """glibc keeps what a thread frees for that thread alone, which adds a fifth to the peak."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Dask owns the parallelism.
+    _share_one_heap()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as for Ctrl-C.
     if code := run(sys.argv[1:]):
         sys.stdout.flush()

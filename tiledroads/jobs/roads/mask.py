@@ -19,7 +19,7 @@ FLANK_SHARE = 0.75
 _FLANK_REACH = 4
 _CREST_REACH = 6
 _CREST_RISE = 1.3
-_CREST_SPREAD = 3
+_CREST_SPREAD = 2
 """Carries a crest through corners and into the side of a road, where nothing falls away."""
 
 

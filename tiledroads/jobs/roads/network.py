@@ -1,10 +1,9 @@
 """The result of `extract`."""
 
 import json
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import geopandas as gpd
 
@@ -12,6 +11,7 @@ from tiledroads.errors import InputError
 from tiledroads.geo import vectors
 from tiledroads.geo.files import Staging
 from tiledroads.geo.paths import PathLike
+from tiledroads.jobs.result import NetworkResult
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -20,27 +20,8 @@ SUFFIXES = (*vectors.SUFFIXES, ".graphml")
 MAX_GRAPHML_EDGES = 1_000_000
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class RoadNetwork:
-    """Roads from junction to junction. Lengths are ground metres in every CRS.
-
-    The GeoDataFrames are loaded on first use. `to_file` streams, and loads none.
-    """
-
-    layers: dict[str, vectors.VectorLayer]
-    totals: dict[str, Any]
-    about: dict[str, Any]
-    """The version, options and sources that it was made with."""
-
-    @cached_property
-    def edges(self) -> gpd.GeoDataFrame:
-        """Lines from node `u` to node `v`. docs/outputs.md describes the columns."""
-        return self.layers["edges"].to_frame()
-
-    @cached_property
-    def nodes(self) -> gpd.GeoDataFrame:
-        """Junctions and dead ends, with `node_id` (which `u` and `v` refer to) and `degree`."""
-        return self.layers["nodes"].to_frame()
+class RoadNetwork(NetworkResult):
+    """Roads from junction to junction. docs/outputs.md describes the columns."""
 
     @cached_property
     def active_nodes(self) -> gpd.GeoDataFrame:
@@ -55,9 +36,6 @@ class RoadNetwork:
     @property
     def observed_km2(self) -> float:
         return float(self.totals["observed_km2"])
-
-    def summary(self) -> dict[str, Any]:
-        return dict(self.totals)
 
     def __repr__(self) -> str:
         return "<RoadNetwork: {edges} edges, {nodes} nodes, {length_km} km>".format(**self.totals)
