@@ -199,7 +199,7 @@ class SceneOptions(Options):
         "Seed of the sample that the clusters are fitted on.")
     tile_size: int | None = option(
         None, number(16, 4096, whole=True), "PX", "Run",
-        "Side of a tile in working pixels. Same result for all. Default: 1536, or "
+        "Side of a tile in working pixels. Same result for all. Default: 2048, or "
         "1024 with a model of another make.")
     workers: int | None = option(
         None, number(1, 512, whole=True), "N", "Run",

@@ -180,8 +180,9 @@ class Mosaic:
     def _paste(self, index: int, planes: Bytes, box: Box, stretch: Stretch) -> None:
         for part, (values, valid) in self.patches(box, [index]):
             target = planes[:, *part.within(box)]
-            np.copyto(target[:3], stretch.to_bytes(values), where=valid.all() or valid)
-            target[3] |= valid
+            where = True if valid.all() else valid
+            np.copyto(target[:3], stretch.to_bytes(values), where=where)
+            np.copyto(target[3], 1, where=where)
 
     def _pieces(self, reader: Reader, footprint: Box, box: Box) -> Iterator[tuple[Box, Patch]]:
         box &= footprint

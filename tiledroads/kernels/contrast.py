@@ -8,6 +8,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from tiledroads.kernels.arrays import Bools, Bytes, trim
+
 CELL = 64
 """Side of the cells that statistics are kept for. Arrays start and end on multiples of it."""
 REACH = 3 * CELL
@@ -22,8 +24,11 @@ _WEIGHTS = np.array([1.0, 2.0, 2.0, 2.0, 1.0])
 _SPREAD_FLOOR = 0.12
 
 
-def normalise(image: NDArray[np.uint8], valid: NDArray[np.bool_]) -> NDArray[np.uint8]:
-    """Centre a (band, row, column) image on its local colour and scale it by its local spread."""
+def normalise(image: Bytes, valid: Bools, margin: int = 0) -> Bytes:
+    """Centre a (band, row, column) image on its local colour and scale it by its local spread.
+
+    The result is without `margin`, which is a multiple of 8.
+    """
     seen = valid[::_STEP, ::_STEP]
     sample = image[:, ::_STEP, ::_STEP].astype(np.int32) * seen
     count = np.maximum(_local_sum(seen.astype(np.int32)), 1)
@@ -34,14 +39,17 @@ def normalise(image: NDArray[np.uint8], valid: NDArray[np.bool_]) -> NDArray[np.
     # Interpolated along the rows at once, and down them in strips that stay in the CPU's cache.
     cells = np.stack([LEVELS_PER_SIGMA / spread, *mean]).astype(np.float32)
     wide = np.stack([cv2.resize(plane, (valid.shape[1], len(plane))) for plane in cells])
-    wide = np.pad(wide, [(0, 0), (1, 1), (0, 0)], mode="edge")
+    wide = np.pad(wide[..., margin : valid.shape[1] - margin], [(0, 0), (1, 1), (0, 0)], "edge")
+    image, valid = trim(image, margin), trim(valid, margin)
     result = np.empty(image.shape, np.uint8)
+    local = np.empty((4, _STRIP, image.shape[2]), np.float32)
+    centred = np.empty_like(local[1:])
+    slopes = np.diff(wide, axis=1)
     for top in range(0, len(valid), _STRIP):
-        cell, within = divmod(top + CELL // 2, CELL)
-        above, below = wide[:, cell, None], wide[:, cell + 1, None]
-        local = (below - above) * _DOWN[within : within + _STRIP]
-        local += above
-        centred = image[:, top : top + _STRIP].astype(np.float32)
+        cell, within = divmod(margin + top + CELL // 2, CELL)
+        np.multiply(slopes[:, cell, None], _DOWN[within : within + _STRIP], out=local)
+        local += wide[:, cell, None]
+        centred[:] = image[:, top : top + _STRIP]
         centred -= local[1:]
         centred *= local[0]
         for band, out in zip(centred, result[:, top : top + _STRIP], strict=True):

@@ -12,7 +12,7 @@ from scipy.special import logit, logsumexp
 
 from tiledroads.errors import InputError
 from tiledroads.kernels import contrast
-from tiledroads.kernels.arrays import Bools, Bytes, Floats, round_up
+from tiledroads.kernels.arrays import Bools, Bytes, Floats, round_up, trim
 from tiledroads.kernels.runtime import OnnxRunner, PythonRunner
 from tiledroads.model_options import DECLARED, FORMAT, METADATA_PREFIX, ModelOptions, Scaling
 from tiledroads.options import flag
@@ -58,8 +58,9 @@ class ShapeModel:
     def preparation_reach(self) -> int:
         return contrast.REACH if self.scaling == "local" else 0
 
-    def prepare(self, image: Bytes, valid: Bools) -> Bytes:
-        return contrast.normalise(image, valid) if self.scaling == "local" else image
+    def prepare(self, image: Bytes, valid: Bools, margin: int = 0) -> Bytes:
+        is_local = self.scaling == "local"
+        return contrast.normalise(image, valid, margin) if is_local else trim(image, margin)
 
     def logits(self, prepared: Bytes, corner: tuple[int, int], margin: int = 0) -> Floats:
         """Of a (band, row, column) image at `corner` on the grid. The margin's are not sound."""

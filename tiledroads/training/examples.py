@@ -37,7 +37,7 @@ def read_example(mosaic: Mosaic, stretch: Stretch, lines: shapely.STRtree, box: 
     cells = box.snapped(contrast.CELL)
     planes = mosaic.read(cells.grown(_HALO), stretch)
     valid = collar.without_collar(planes[:3], planes[3].view(bool))
-    image = trim(contrast.normalise(planes[:3], valid), _HALO)[:, *box.within(cells)]
+    image = contrast.normalise(planes[:3], valid, _HALO)[:, *box.within(cells)]
     distance = distance_to(lines, box)
     distance[~trim(valid, _HALO)[box.within(cells)]] = UNKNOWN
     return Example(np.ascontiguousarray(image.transpose(1, 2, 0)), distance)

@@ -19,6 +19,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from tiledroads.errors import InputError
 from tiledroads.kernels import contrast
+from tiledroads.kernels.arrays import Floats
 from tiledroads.kernels.runtime import OnnxRunner
 from tiledroads.kernels.shape_model import ShapeModel
 from tiledroads.model_options import FORMAT, METADATA_PREFIX
@@ -77,6 +78,8 @@ class _Coded(NamedTuple):
     name: str
     step: float
     zero: int
+    stack: int = 1
+    """The side of the squares of pixels that are stacked in its bands."""
 
 
 class _Tracer(fx.Tracer):
@@ -99,9 +102,9 @@ class _Writer(fx.Interpreter):
         value = super().run_node(node)
         inputs = [self._coded[source] for source in node.all_input_nodes]
         if node.op == "placeholder":
-            # The fast kernels want bands in fours, and keep a pointer for every tap of every pixel.
-            stacked = self._add("SpaceToDepth", "image", blocksize=2)
-            coded = _Coded(stacked, 1 / contrast.LEVELS_PER_SIGMA, contrast.NEUTRAL)
+            # The kernels are fast on few pixels of many bands.
+            stacked = self._add("SpaceToDepth", "image", blocksize=4)
+            coded = _Coded(stacked, 1 / contrast.LEVELS_PER_SIGMA, contrast.NEUTRAL, 4)
         elif node.op == "call_module":
             is_last = any(user.target is functional.pixel_shuffle for user in node.users)
             coding = (_LOGIT_STEP, 128) if is_last else _coding(value)
@@ -114,7 +117,7 @@ class _Writer(fx.Interpreter):
             doubled = self._add("Resize", self._decode(inputs[0]), "", np.array([1, 1, 2, 2], "f4"))
             coded = inputs[0]
             coded = coded._replace(
-                name=self._add("QuantizeLinear", doubled, *_parameters(*coded[1:]))
+                name=self._add("QuantizeLinear", doubled, *_parameters(coded.step, coded.zero))
             )
         elif node.target is functional.pixel_shuffle:
             coded = inputs[0]._replace(name=self._add("Slice", inputs[0].name, [0], [4], [1]))
@@ -128,14 +131,13 @@ class _Writer(fx.Interpreter):
     def _convolve(self, source: _Coded, layer: Any, step: float, zero: int) -> _Coded:
         """A block's ReLU is in its coding, which has no room below zero."""
         conv: Any = layer if isinstance(layer, nn.Conv2d) else fuse_conv_bn_eval(layer[0], layer[1])
-        more_outputs, strides, pads = -conv.out_channels % 16, conv.stride, 2 * conv.padding
-        weight = np.pad(conv.weight.numpy(), [(0, more_outputs), (0, 0), (0, 0), (0, 0)])
-        if conv.in_channels == 3:  # The same sums, over the image's stacked 2 x 2 pixels.
-            taps = np.pad(weight, [(0, 0), (0, 0), (1, 0), (1, 0)]).reshape(-1, 3, 2, 2, 2, 2)
-            weight = taps.transpose(0, 3, 5, 1, 2, 4).reshape(-1, 12, 2, 2)
-            strides, pads = (1, 1), (1, 1, 0, 0)
+        more = -conv.out_channels % 16
+        weight = np.pad(conv.weight.numpy(), [(0, more), (0, 0), (0, 0), (0, 0)])
+        bias, strides, pads = np.pad(conv.bias.numpy(), (0, more)), conv.stride, 2 * conv.padding
+        if source.stack > 1:
+            weight, strides, pads = _for_stacked(weight, source.stack), (1, 1), (1, 1, 0, 0)
+            bias = np.resize(bias, len(weight))
         scale = np.maximum(np.abs(weight).max(axis=(1, 2, 3)) / _TOP_WEIGHT, 1e-6, dtype=np.float32)
-        bias = np.pad(conv.bias.numpy(), (0, more_outputs)) / (scale * source.step)
         name = self._add(
             "QLinearConv",
             source.name,
@@ -144,13 +146,13 @@ class _Writer(fx.Interpreter):
             scale,
             np.zeros(len(scale), np.int8),
             *_parameters(step, zero),
-            np.rint(bias).astype(np.int32),
+            np.rint(bias / (scale * source.step)).astype(np.int32),
             kernel_shape=weight.shape[2:],
             strides=strides,
             dilations=conv.dilation,
             pads=pads,
         )
-        return _Coded(name, step, zero)
+        return _Coded(name, step, zero, max(source.stack // 2, 1))
 
     def _decode(self, coded: _Coded) -> str:
         return self._add("DequantizeLinear", coded.name, *_parameters(coded.step, coded.zero))
@@ -164,6 +166,18 @@ class _Writer(fx.Interpreter):
         output = f"{operation}{len(self.nodes)}"
         self.nodes.append(helper.make_node(operation, names, [output], **attributes))
         return output
+
+
+def _for_stacked(weight: Floats, stack: int) -> Floats:
+    """A 3 x 3 kernel of stride 2, as a 2 x 2 one that makes the same sums from stacked pixels."""
+    outputs, inputs = weight.shape[:2]
+    spread = np.zeros((stack // 2, stack // 2, outputs, inputs, 2 * stack, 2 * stack), np.float32)
+    for row, column in np.ndindex(spread.shape[:2]):
+        spread[row, column, ..., stack + 2 * row - 1 :, stack + 2 * column - 1 :][..., :3, :3] = (
+            weight
+        )
+    taps = spread.reshape(-1, inputs, 2, stack, 2, stack).transpose(0, 3, 5, 1, 2, 4)
+    return taps.reshape(len(taps), -1, 2, 2)
 
 
 def _coding(value: Tensor) -> tuple[float, int]:

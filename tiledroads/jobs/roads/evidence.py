@@ -73,8 +73,8 @@ class ShapeEvidence:
             return np.zeros_like(trim(planes[3:], self.reach))
         image, context = planes[:3], self.model.context
         valid = collar.without_collar(image, planes[3].view(bool))
-        prepared = self.model.prepare(trim(image, _COLLAR_REACH), trim(valid, _COLLAR_REACH))
-        prepared = trim(prepared, self.reach - _COLLAR_REACH - context)
+        cells = trim(image, _COLLAR_REACH), trim(valid, _COLLAR_REACH)
+        prepared = self.model.prepare(*cells, self.reach - _COLLAR_REACH - context)
         # One logit more all round, to interpolate up to the edge.
         logit = self.model.logits(prepared, box.grown(context).corner, context - 2)
         logit = trim(logit, context // 2 - 1) + np.float32(self.offset)

@@ -34,7 +34,7 @@ def plan_run(source: Sources, options: ModelOptions) -> Plan:
     resolution = options.resolution or (model.resolution if model else 1.0)
     mosaic = Mosaic.open(source, options, resolution, coarsest=COARSEST_M, is_mask=is_mask)
     # Most models need far more memory for a pixel than the shipped one and its offspring.
-    tile_size = options.tile_size or (1536 if model is None or model.scaling == "local" else 1024)
+    tile_size = options.tile_size or (2048 if model is None or model.scaling == "local" else 1024)
     if mosaic.pixels > MAX_TILES * max(tile_size, 64) ** 2:
         raise InputError(f"That makes over {MAX_TILES:,} tiles. Give a larger --tile-size.")
     if getattr(options, "tree", False) and mosaic.pixels * resolution**2 > MAX_TREE_KM2 * 1e6:
