@@ -66,7 +66,9 @@ class BlockStitcher:
         if options.is_single_tree:
             return single_tree(candidates)
         graph = candidates.keeping(in_forest) if options.tree else with_loops(candidates, in_forest)
-        graph = tidy.without_faint_tails(gaps.without_long_gaps(graph, options.max_gap))
+        graph = tidy.without_faint_tails(
+            gaps.without_long_gaps(graph.in_reading_order(), options.max_gap)
+        )
         graph = tidy.without_spurs(graph)
         graph = gaps.with_bridges(graph, options.max_gap, loops=not options.tree)
         graph = doubts.without_weak_branches(doubts.without_weak_links(graph))

@@ -12,7 +12,7 @@ from tiledroads.kernels.chains import Chains, trace
 
 @dataclass(frozen=True)
 class Graph:
-    """Positions and lengths are in working pixels. Edges stay in Kruskal's order."""
+    """Positions and lengths are in working pixels."""
 
     nodes: Rows
     points: Floats
@@ -80,6 +80,11 @@ class Graph:
         return replace(
             self, edges=self.edges.compress(kept, axis=0), is_bridge=self.is_bridge[kept]
         )
+
+    def in_reading_order(self) -> "Graph":
+        """Once Kruskal is done: neighbours then lie close in memory, which speeds up all else."""
+        order = np.argsort(self.edges[:, 0], kind="stable")
+        return replace(self, edges=self.edges.take(order, axis=0), is_bridge=self.is_bridge[order])
 
     def without_chains(self, dropped: Bools) -> "Graph":
         kept = np.ones(len(self.edges), bool)
