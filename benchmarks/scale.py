@@ -36,19 +36,30 @@ def area(folder: Path) -> None:
 
 
 def workers(folder: Path) -> None:
-    scene, seconds = big_scene(folder, 24_000), []
+    def run(client: Client, side: int) -> tuple[float, float, float]:
+        """Seconds in all, seconds of mapping, and the scheduler's CPU seconds."""
+        scene, marks = big_scene(folder, side), []
+        start, busy = time.perf_counter(), client.run_on_scheduler(time.process_time)
+        tiledroads.extract(
+            scene, client=client, progress=lambda *_: marks.append(time.perf_counter())
+        )
+        whole = time.perf_counter() - start
+        return whole, marks[-1] - marks[0], client.run_on_scheduler(time.process_time) - busy
+
     shutil.rmtree(folder / "cluster", ignore_errors=True)
+    runs = {}
     with dask_cluster(folder / "cluster", 0) as (address, add_worker, _), Client(address) as client:
         for count in (1, 2):
             add_worker()
             client.wait_for_workers(count)
-            client.run(lambda: tiledroads.extract and None)  # Their imports.
-            start, busy = time.perf_counter(), client.run_on_scheduler(time.process_time)
-            tiledroads.extract(scene, client=client)
-            seconds.append(time.perf_counter() - start)
-            busy = client.run_on_scheduler(time.process_time) - busy
-            print(f"24,000 px, {count} worker(s): {seconds[-1]:.1f} s; scheduler CPU {busy:.2f} s")
-    print(f"  {seconds[0] / seconds[1]:.2f}x")
+            run(client, 6_000)  # Their imports.
+            runs |= {(side, count): run(client, side) for side in (12_000, 24_000)}
+    for side in (12_000, 24_000):
+        one, two = runs[side, 1], runs[side, 2]
+        print(f"{side:,} px: two workers are {one[0] / two[0]:.2f}x as fast as one", end="; ")
+        print(
+            f"mapping {one[1] / two[1]:.2f}x, {one[1]:.1f} s on one; scheduler CPU {two[2]:.2f} s"
+        )
 
 
 def http(folder: Path) -> None:

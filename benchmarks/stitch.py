@@ -2,7 +2,7 @@
 
 python benchmarks/stitch.py OUT.gpkg [--edges 10000000]
 
-Its roads are a wavy lattice, with an active node every 8 m and a gap in one edge of fifty.
+Its roads are a wavy lattice, with an active node every 11 m and a gap in one edge of fifty.
 """
 
 import argparse
@@ -21,8 +21,8 @@ from tiledroads.jobs.roads.network import RoadNetwork
 from tiledroads.jobs.roads.options import RoadOptions
 from tiledroads.jobs.roads.tile import CANDIDATE, NODE, TileGraph
 
-STEP, LINKS = 8, 6
-REGION = 128 * STEP * LINKS
+STEP, LINKS = 11, 6
+REGION = 96 * STEP * LINKS
 
 
 def region_graph(region: Box, extent: Box) -> TileGraph:

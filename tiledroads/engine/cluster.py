@@ -3,10 +3,12 @@
 import pickle
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from threading import Lock
 from typing import Any
+from uuid import uuid4
 
 import cloudpickle
 import cv2
@@ -17,6 +19,8 @@ from tiledroads.errors import InputError, TiledroadsError, require
 from tiledroads.geo.mosaic import bounded_cache
 from tiledroads.options import SceneOptions
 from tiledroads.version import VERSION
+
+_FETCHING = Lock()
 
 
 @contextmanager
@@ -72,27 +76,42 @@ class Cluster:
     def _map(
         self, function: Callable[[Item], Result], items: Iterable[Item]
     ) -> Iterator[tuple[int, Result]]:
-        # Sent once, and as a task rather than scattered, so that it outlives a worker.
-        shared = self.client.submit(bytes, cloudpickle.dumps(function), pure=False)
+        # Each worker fetches it once. As a dependency, it would draw all tasks to its holder.
+        key = f"tiledroads-{uuid4().hex}"
+        self.client.set_metadata(key, cloudpickle.dumps(function))
         executor, pickled = self.client.get_executor(pure=False), list(map(pickle.dumps, items))
-        yield from as_finished(
-            lambda index: executor.submit(_call, VERSION, shared, pickled[index]),
-            range(len(pickled)),
-            lambda: 2 * max(sum(self.client.nthreads().values()), 1),
-        )
+
+        def room(unfinished: int) -> int:
+            """Towards the end nothing may queue on one worker while another falls idle."""
+            threads = max(sum(self.client.nthreads().values()), 1)
+            return threads * (2 if unfinished > 4 * threads else 1)
+
+        try:
+            yield from as_finished(
+                lambda i: executor.submit(_call, VERSION, key, pickled[i]),
+                range(len(pickled)),
+                room,
+            )
+        finally:
+            with suppress(OSError):  # The scheduler is gone.
+                self.client.set_metadata(key, None)
 
 
-def _call(version: str, function: bytes, item: bytes) -> Any:
+def _call(version: str, key: str, item: bytes) -> Any:
     if version != VERSION:  # On a worker that joined after the start.
         raise InputError(f"A worker has tiledroads {VERSION}. Install {version} on every worker.")
     cv2.setNumThreads(1)
+    with _FETCHING:
+        function = _fetched(key)
     with bounded_cache():
-        return _loaded(function)(pickle.loads(item))
+        return function(pickle.loads(item))
 
 
-@lru_cache(maxsize=1)
-def _loaded(function: bytes) -> Any:
-    return pickle.loads(function)
+@lru_cache(maxsize=2)
+def _fetched(key: str) -> Any:
+    from distributed import get_client
+
+    return pickle.loads(get_client().get_metadata(key))
 
 
 def _check_versions(client: Any) -> None:

@@ -45,14 +45,14 @@ def compute(job: Job, region: Region, pool: Executor | None = None) -> list[Any]
 
 
 def as_finished(
-    submit: Callable[[Item], "Future[Result]"], items: Iterable[Item], room: Callable[[], int]
+    submit: Callable[[Item], "Future[Result]"], items: Iterable[Item], room: Callable[[int], int]
 ) -> Iterator[tuple[Item, Result]]:
-    """Keep no more than `room()` items in flight, so that memory does not follow their number."""
+    """Keep no more than `room(unfinished)` in flight, so that memory does not follow the job."""
     waiting = list(items)[::-1]
     flying: dict[Future[Result], Item] = {}
     try:
         while waiting or flying:
-            most = room()
+            most = room(len(waiting) + len(flying))
             while waiting and len(flying) < most:
                 item = waiting.pop()
                 flying[submit(item)] = item
@@ -80,7 +80,7 @@ class Threads:
             yield from as_finished(
                 lambda region: drivers.submit(compute, job, region, self.pool),
                 regions,
-                lambda: room,
+                lambda _: room,
             )
         finally:
             drivers.shutdown(wait=False)

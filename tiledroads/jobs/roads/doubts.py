@@ -9,7 +9,7 @@ from tiledroads.kernels.graphs import has_detour
 LONGEST_BRANCH_M = 80.0
 BRANCH_SHARE = 0.85
 """Of the evidence for the road that a branch leaves."""
-LONGEST_LINK_M = 60.0
+LONGEST_LINK_M = 40.0
 LINK_SHARE = 0.8
 LINK_DETOUR_M = 300.0
 
