@@ -17,6 +17,8 @@ import tiledroads
 def clicks(scene: Path, _: Path) -> dict[str, object]:
     """Twelve points on roads, picked by length."""
     roads = truth_of(scene).to_crs(32640)
+    if roads.empty:
+        return {}
     picked = roads.sample(12, replace=True, weights=roads.length, random_state=0)
     return {"hints": picked.interpolate(np.random.default_rng(0).random(12), normalized=True)}
 
