@@ -84,17 +84,30 @@ def masks(model: str | None) -> None:
         print(f"| {label} | {measure('mass-large', prepare, evidence='mask')} |", flush=True)
 
 
+def reflectance(source: Any) -> Any:
+    image = source.read() / np.float32(600)
+    image[:, ::97, ::89], image[:, 40::97, 40::89] = np.nan, 9
+    return image
+
+
 def imagery(model: str | None) -> None:
-    print("| `mass-large` saved as | F1 / APLS |\n|---|---|")
+    print("| `mass-large` saved as | F1 / APLS | Least F1 against the clean run |\n|---|---|---|")
     changes = {
-        "Grey": lambda source: source.read().mean(axis=0, keepdims=True).astype(np.uint8),
         "Untagged BGR": lambda source: source.read([3, 2, 1]),
         "11 bits in 16": lambda source: source.read().astype(np.uint16) * 8,
+        "Reflectance, with NaN and saturated pixels": reflectance,
         "2 m pixels": partial(coarse, 2),
         "3 m pixels": partial(coarse, 3),
+        "Grey": lambda source: source.read().mean(axis=0, keepdims=True).astype(np.uint8),
     }
+    clean = {scene: tiledroads.extract(scene, model=model) for scene in scenes_of("mass-large")}
     for label, change in changes.items():
-        print(f"| {label} | {measure('mass-large', partial(resaved, change), model=model)} |")
+        with tempfile.TemporaryDirectory() as folder:
+            saved = {scene: resaved(change, scene, Path(folder, scene.name)) for scene in clean}
+            found = {scene: tiledroads.extract(**saved[scene], model=model) for scene in clean}
+            least = min(tiledroads.score(found[scene], clean[scene]).f1 for scene in clean)
+            scores = measure("mass-large", partial(resaved, change), model=model)
+        print(f"| {label} | {scores} | {least:.3f} |")
 
 
 def confidence(model: str | None) -> None:

@@ -138,6 +138,8 @@ def test_a_road_that_ends_about_on_another_joins_it_once_and_shares_out_its_time
     result = tiledroads.compare(new, layer([MAIN], travel_time=[60], name=["High Street"]))
     assert degrees(result) == [1, 1, 1, 3]
     assert result.edges["travel_time"].tolist() == pytest.approx([15, 45, 20], rel=0.04)
+    untimed = tiledroads.compare(new, layer([MAIN], highway=["primary"])).edges[:2]
+    assert (3.6 * untimed["length_m"] / untimed["travel_time"]).tolist() == pytest.approx([60, 60])
     assert result.edges["name"].tolist()[:2] == ["High Street"] * 2
 
 
@@ -205,3 +207,32 @@ def test_batches_do_not_show(monkeypatch):
     parts = tiledroads.compare(new, existing)
     for one, other in zip(expected, (parts.changes, parts.edges, parts.nodes), strict=True):
         assert one.to_wkb().equals(other.to_wkb())
+
+
+@pytest.mark.parametrize("half", [4, 7])
+def test_a_new_road_across_a_divided_road_joins_both_carriageways(half):
+    new = [[(0, 0), (300, 0), (600, 0)], [(300, -200), (300, 0), (300, 200)]]
+    existing = layer([np.add(MAIN, (0, half)), np.add(MAIN, (0, -half))])
+    result = tiledroads.compare(layer(new, width_m=[22, 6]), existing, max_offset=0)
+    assert degrees(result) == [1] * 6 + [4, 4]
+    assert_sound(result)
+
+
+@pytest.mark.parametrize(
+    ("lines", "junctions"),
+    [
+        ([MAIN, [(300, -200), (300, -6)], [(300, 6), (300, 200)]], 0),
+        ([MAIN, [(300, -200), (300, 0)], [(305, 0), (305, 200)]], 0),
+        ([MAIN, [(300, 0), (500, 80)]], 1),
+    ],
+)
+def test_only_a_ramp_joins_a_motorway(lines, junctions):
+    result = tiledroads.compare(layer(lines), layer([MAIN], highway=["motorway"]))
+    assert (result.edges["status"] == "existing").sum() == 1 + junctions
+
+
+@pytest.mark.parametrize("name", ["LENGTH", "travel_tim"])
+def test_the_columns_of_a_shapefile_are_shared_out_too(name):
+    new = layer([MAIN, [(150, 0), (150, 200)]])
+    edges = tiledroads.compare(new, layer([MAIN], **{name: [60]})).edges
+    assert edges[name].tolist()[:2] == pytest.approx([15, 45], rel=0.01)

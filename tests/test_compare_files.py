@@ -139,3 +139,30 @@ def test_the_example(tmp_path):
     command = sys.executable, Path(__file__).parents[1] / "examples/new_roads.py", tmp_path
     assert "matched" in subprocess.check_output(command, text=True)
     assert "new" in gpd.read_file(tmp_path / "changes.gpkg", layer="edges")["status"].values
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "ids"), [("old.geojson", "id", [70, 80]), ("old.shp", "OGC_FID", [0, 1])]
+)
+def test_a_column_may_have_the_name_of_the_feature_id(tmp_path, name, column, ids):
+    layer([MAIN, [(0, 90), (600, 90)]], **{column: [70, 80]}).to_file(tmp_path / name)
+    edges = tiledroads.compare(layer([MAIN]), tmp_path / name, tmp_path / "out.gpkg").edges
+    assert (edges["source_id"].tolist(), edges[column].tolist()) == (ids, [70, 80])
+
+
+@pytest.mark.parametrize("name", ["directed.graphml", "undirected.graphml", "undirected.gpkg"])
+def test_the_files_of_osmnx_keep_their_roads_ids_and_times(tmp_path, name):
+    osmnx, nx = pytest.importorskip("osmnx"), pytest.importorskip("networkx")
+    graph = nx.MultiDiGraph(crs=f"EPSG:{CRS}")
+    for node, place in {101: (0, 0), 102: (600, 0), 103: (600, 300)}.items():
+        graph.add_node(node, **dict(zip("xy", map(float, ORIGIN + place), strict=True)))
+    graph.add_edge(101, 102, osmid=1, travel_time=60.0, reversed=False)
+    graph.add_edge(102, 101, osmid=1, travel_time=60.0, reversed=True)
+    graph.add_edge(102, 103, osmid=2, travel_time=30.0, reversed=False)
+    osmnx.save_graphml(graph, tmp_path / "directed.graphml")
+    osmnx.save_graphml(osmnx.convert.to_undirected(graph), tmp_path / "undirected.graphml")
+    osmnx.save_graph_geopackage(graph, tmp_path / "undirected.gpkg")
+    result = tiledroads.compare(layer([MAIN, SIDE]), tmp_path / name)
+    assert metres(result, "new") == pytest.approx(200, abs=1)
+    assert result.edges.query("status == 'existing'")["travel_time"].sum() == pytest.approx(90)
+    assert {101, 102, 103} <= set(result.nodes["node_id"])

@@ -3,7 +3,8 @@
 import tempfile
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import geopandas as gpd
@@ -23,9 +24,10 @@ _FOLDERS_AS_LAYERS = {".kml", ".kmz", ".gpx"}
 _OSM_SUFFIXES = {".pbf", ".osm"}
 _OSM_HIGHWAYS = "highway NOT IN ('', 'proposed', 'construction', 'abandoned', 'razed')"
 _OSM_TAGS = ("bridge", "tunnel", "layer", "oneway", "maxspeed")
+_GRAPH_NUMBERS = ["u", "v", "from", "to", "length", "travel_time", "speed_kph"]
+_GRAPH_NUMBERS += ["width_m", "confidence", "bridged_m"]
 # Through Arrow, a column of whole numbers with blanks stays whole.
 _WITH_ATTRIBUTES = {
-    "fid_as_index": True,
     "use_arrow": True,
     "arrow_to_pandas_kwargs": {"types_mapper": pd.ArrowDtype},
 }
@@ -77,15 +79,33 @@ def _read_graph(path: Path) -> gpd.GeoDataFrame:
         graph = nx.read_graphml(path, force_multigraph=True)
     except (nx.NetworkXError, SyntaxError) as error:
         raise ValueError(error) from error
-    edges = [edge for edge in graph.edges(data=True) if str(edge[2].get("reversed")) != "True"]
+    edges = [
+        (u, v, data)
+        for u, v, data in graph.edges(data=True)
+        if not (graph.is_directed() and str(data.get("reversed")) == "True" and u in graph[v])
+    ]
     lines = [
         shapely.from_wkt(data.pop("geometry", None))
         or shapely.LineString([[float(graph.nodes[n][axis]) for axis in "xy"] for n in (u, v)])
         for u, v, data in edges
     ]
-    return gpd.GeoDataFrame(
-        [e[2] for e in edges], geometry=lines, crs=graph.graph.get("crs") or None
-    )
+    table = pd.DataFrame([{**data, "u": u, "v": v} for u, v, data in edges])
+    for name in table.columns.intersection(_GRAPH_NUMBERS):  # OSMnx writes them all as text.
+        with suppress(ValueError):
+            table[name] = pd.to_numeric(table[name])
+    return gpd.GeoDataFrame(table, geometry=lines, crs=graph.graph.get("crs") or None)
+
+
+def _read_layer(path: Path, layer: str, attributes: bool) -> pd.DataFrame:
+    read = partial(pyogrio.read_dataframe, path, layer=layer, on_invalid="ignore")
+    if not attributes:
+        return read(columns=[])
+    frame = read(fid_as_index=True, **_WITH_ATTRIBUTES)
+    if len(frame) and not pd.api.types.is_integer_dtype(frame.index):
+        # A column with the name of the feature id, as GeoJSON's `id`, went into the index too.
+        ids = read(columns=[], read_geometry=False, fid_as_index=True).index
+        frame = read(**_WITH_ATTRIBUTES).set_axis(ids)
+    return frame
 
 
 def _read(name: PathLike, path: Path, asked: str | None, attributes: bool) -> Layers:
@@ -106,15 +126,7 @@ def _read(name: PathLike, path: Path, asked: str | None, attributes: bool) -> La
             names = [asked or "edges"]
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Measured")  # Its M values are dropped.
-            frames = {
-                key: pyogrio.read_dataframe(
-                    path,
-                    layer=key,
-                    on_invalid="ignore",
-                    **_WITH_ATTRIBUTES if attributes else {"columns": []},
-                )
-                for key in names
-            }
+            frames = {key: _read_layer(path, key, attributes) for key in names}
     except InputError:
         raise
     except (DataLayerError, DataSourceError, OSError, KeyError, ValueError) as error:

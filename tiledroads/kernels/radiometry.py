@@ -1,5 +1,6 @@
 """From the values that a file holds to the bytes that the kernels work on."""
 
+import math
 from typing import Any, NamedTuple
 
 import cv2
@@ -50,13 +51,17 @@ def cells_of(image: Floats) -> tuple[Floats, Floats]:
 def image_stretch(values: Floats, texture: Floats) -> Stretch:
     """A stretch for 16-bit or float cells that sea, cloud and saturated pixels do not upset."""
     sample = values[:, texture >= 0.3 * min(float(np.percentile(texture, 98)), 0.15)]
-    low, dark, bright, high = np.nanpercentile(sample, [0.1, 10, 90, 99.5]).tolist()
+    low, dark, bright, high = np.nanpercentile(sample, [0.1, 10, 90, 99.95]).tolist()
     if bright > dark:
         low = max(low, dark - 2 * (bright - dark))
-        high = min(high, bright + 2 * (bright - low))
+        high = min(high, bright + 4 * (bright - low))
     span = high - low or 1
-    # Room at the dark end, or water would be black and be taken for a collar.
-    return Stretch(max(low - 0.1 * span, min(low, 0)), low + 1.15 * span)
+    # Zero stays black unless that wastes half of the levels, so a gain changes nothing.
+    if not 0 <= low <= span:
+        return Stretch(low - span * (1 if low > 0 else 0.1), high + 0.03 * span)
+    # Whole bits are dropped, which adds no noise of rounding to data of few levels.
+    unit = 255 if high > 2 else 1
+    return Stretch(0, unit * 2 ** math.ceil(math.log2(max(high, 1e-9) / unit) - 0.01))
 
 
 def mask_stretch(sample: Floats) -> Stretch:

@@ -8,12 +8,14 @@ import pyarrow as pa
 
 from tiledroads.jobs.compare.inputs import Layer
 from tiledroads.jobs.compare.strings import lengths
+from tiledroads.jobs.roads import speeds
 from tiledroads.kernels.arrays import Floats, Ints, sum_by
 
+_ASSUMED_KPH = {highway: kph for _, highway, kph in speeds.DEFAULT} | {"motorway": 100, "trunk": 80}
 _GRAPH = {"u", "v", "key", "length_m", "component"}
 _RESERVED = _GRAPH | {"status", "source_id", "rank", "priority", "links", "connects_m"}
 _RESERVED |= {"fid", "geometry", "geom"}  # A GeoPackage's own.
-_PER_LENGTH = ("travel_time", "bridged_m", "length")
+_PER_LENGTH = ("travel_time", "travel_tim", "bridged_m", "length")  # A Shapefile cuts names.
 
 
 class Attributes:
@@ -45,10 +47,18 @@ class Attributes:
         """A piece of a line takes its share of what adds up along the line."""
         columns = dict(zip(self._table.column_names, self._table.take(rows).columns, strict=True))
         share = metres / self._metres[rows].clip(1e-9)
-        for name in columns.keys() & _PER_LENGTH:
-            if _is_number(columns[name].type):
+        for name in columns:
+            if name.lower() in _PER_LENGTH and _is_number(columns[name].type):
                 values = columns[name].cast(pa.float64(), safe=False).to_numpy() * share
                 columns[name] = pa.array(values, from_pandas=True)
+        if "travel_time" in columns and _is_number(columns["travel_time"].type):
+            # One edge without a time would spoil every route.
+            classes = columns["highway"].to_pandas() if "highway" in columns else pd.Series(rows)
+            speed = classes.map(_ASSUMED_KPH).fillna(_ASSUMED_KPH["residential"]).to_numpy(float)
+            known = np.asarray(columns["travel_time"], float)
+            columns["travel_time"] = pa.array(
+                np.where(np.isnan(known), 3.6 * metres / speed, known)
+            )
         return columns
 
 

@@ -8,12 +8,14 @@ from tiledroads.jobs.compare.changes import Changes
 from tiledroads.jobs.compare.index import LineIndex
 from tiledroads.jobs.compare.inputs import Layer
 from tiledroads.jobs.compare.noding import TOUCH_M, Edges, between_stops
+from tiledroads.jobs.compare.segments import Complex
 from tiledroads.jobs.compare.strings import Strings, first_and_last, lengths
 from tiledroads.kernels.arrays import Bools, Floats, Ints, norm, unit
 from tiledroads.kernels.graphs import components
 
 _SAME_JUNCTION_M = 4.0
 _HEADING_M = 10.0
+_RAMP_SINE = np.sin(np.radians(40))
 _BEYOND_TOLERANCE = 1.5  # A match ends at the tolerance, so the road that leaves it starts there.
 
 
@@ -57,10 +59,14 @@ def merge(new: Layer, old: Layer, edges: Edges, changes: Changes, tolerance: flo
     mapped = _Mapped(old, edges)
     tip, target = mapped.links(moved, added, changes.is_on_match, tolerance)
     crossing, crossed = mapped.crossings(moved, is_level)
-    # A line that overshoots the road it ends on does not cross it as well.
-    linked = np.isin(added.ends, added.ends.ravel()[tip])
+    # A line that overshoots the road it ends on does not cross it as well. It does cross the
+    # other carriageway.
+    joined = np.full(added.node_count, np.nan, complex)
+    joined[added.ends.ravel()[tip]] = old.strings.at(target) @ [1, 1j]
     on = moved.line_at(crossing)
-    is_apart = ~(linked[on] & (abs(added.ranges[on] - crossing[:, None]) < tolerance)).any(axis=1)
+    way = joined[added.ends[on]] - (old.strings.at(crossed) @ [1, 1j])[:, None]
+    is_same = abs((way * mapped.direction(crossed).conj()[:, None]).imag) < _SAME_JUNCTION_M
+    is_apart = ~(is_same & (abs(added.ranges[on] - crossing[:, None]) < tolerance)).any(axis=1)
     crossing, crossed = crossing[is_apart], crossed[is_apart]
 
     # Nodes are numbered in three runs: those of EXISTING, those of NEW, and the crossings.
@@ -118,6 +124,9 @@ class _Mapped:
             self._is_level[line] & ~self._is_motorway[line],
             self._is_level[line] | at_node,
         )
+        # Only a ramp joins a motorway on its way, and at a slant.
+        slant = abs((heading[which] @ [1, 1j] * self.direction(target).conj()).imag)
+        is_open &= ~self._is_motorway[line] | (slant < _RAMP_SINE)
         is_open &= self._is_with_first(which, target)
         return tip[which[is_open]], target[is_open]
 
@@ -130,6 +139,13 @@ class _Mapped:
         crossing, crossed = crossing[order], self._to_node(crossed[order])[0]
         kept = self._is_with_first(np.cumsum(np.diff(crossing, prepend=-1) > TOUCH_M), crossed)
         return crossing[kept], crossed[kept]
+
+    def direction(self, measures: Floats) -> Complex:
+        """The way that the line runs at each, with a length of 1."""
+        limits = self._strings.ranges[self._strings.line_at(measures)]
+        around = (measures[:, None] + [-1, 1]).clip(limits[:, :1], limits[:, 1:])
+        before, after = (self._strings.at(around) @ [1, 1j]).T
+        return np.asarray(np.exp(1j * np.angle(after - before)))
 
     def _is_with_first(self, group: Ints, measures: Floats) -> Bools:
         """Which lie where the first of their group does, as the two ways of a street may."""

@@ -83,16 +83,23 @@ def without_repeats(edges: Edges, strings: Strings) -> Edges:
 
 
 def _own_nodes(layer: Layer) -> Ints | None:
-    """The columns `u` and `v`, if each number in them stands for one place."""
+    """In OSMnx's undirected graphs, it is `from` and `to` that follow the geometry."""
+    own = _nodes_in(layer, ("u", "v"))
+    is_graph = {"u", "v"} <= set(layer.attributes.column_names)
+    return _nodes_in(layer, ("from", "to")) if own is None and is_graph else own
+
+
+def _nodes_in(layer: Layer, names: tuple[str, str]) -> Ints | None:
+    """These columns, if each number in them stands for one place."""
     table, strings = layer.attributes, layer.strings
     if not all(
         table.column_names.count(name) == 1
         and pa.types.is_integer(table[name].type)
         and not table[name].null_count
-        for name in "uv"
+        for name in names
     ):
         return None
-    ids = np.column_stack([table[name].to_numpy() for name in "uv"]).astype(np.int64).ravel()
+    ids = np.column_stack([table[name].to_numpy() for name in names]).astype(np.int64).ravel()
     _, first, node = np.unique(ids, return_index=True, return_inverse=True)
     points = strings.points[strings.tips.ravel()]
     return ids if (norm(points - points[first[node]]) <= TOUCH_M).all() else None
