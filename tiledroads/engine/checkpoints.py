@@ -101,9 +101,9 @@ class Checkpoints:
 
 @contextmanager
 def checkpoints_for(
-    mosaic: Mosaic, recipe: object, work_dir: str | None, output: PathLike | None
+    mosaic: Mosaic, recipe: Callable[[], object], work_dir: str | None, output: PathLike | None
 ) -> Iterator[Checkpoints]:
-    """`recipe` is whatever decides the results, apart from the sources.
+    """`recipe` gives whatever decides the results, apart from the sources.
 
     A long run with no `work_dir` gets a folder beside its output, or in the user's cache, which
     is removed once the block has succeeded.
@@ -120,7 +120,7 @@ def checkpoints_for(
     ]
     masks = _stamps(excluded) if isinstance(excluded, Mosaic) else None
     grid = mosaic.grid.crs and mosaic.grid.crs.to_wkt(), tuple(mosaic.grid.transform)
-    name = f"v{FORMAT}-{digest(VERSION, recipe, grid, areas, masks)}"
+    name = f"v{FORMAT}-{digest(VERSION, recipe(), grid, areas, masks)}"
     runs = {other for other in Folder(root).names() if other.startswith("v") and "-" in other}
     if runs and name not in runs and (work_dir or beside):
         _log.warning(

@@ -3,6 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
+from tiledroads.kernels.arrays import Bools, Floats, Ints
+
 
 class Box(NamedTuple):
     """Rows `top` up to `bottom` and columns `left` up to `right`."""
@@ -23,6 +27,12 @@ class Box(NamedTuple):
     @property
     def area(self) -> int:
         return self.shape[0] * self.shape[1]
+
+    def holds(self, positions: Floats | Ints) -> Bools:
+        """Which (row, column) positions lie in it."""
+        rows, columns = positions.T
+        within_rows = (rows >= self.top) & (rows < self.bottom)
+        return np.asarray(within_rows & (columns >= self.left) & (columns < self.right))
 
     def grown(self, margin: int) -> "Box":
         return Box(self.top - margin, self.left - margin, self.bottom + margin, self.right + margin)

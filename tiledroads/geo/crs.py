@@ -12,7 +12,7 @@ from pyproj.crs.coordinate_operation import StereographicConversion
 from pyproj.exceptions import CRSError, ProjError
 
 from tiledroads.errors import InputError
-from tiledroads.kernels.arrays import Floats, norm
+from tiledroads.kernels.arrays import Floats, Ints, norm, sum_by
 
 WGS84 = CRS("EPSG:4326")
 
@@ -66,7 +66,15 @@ def ground_distance(start: Floats, end: Floats, crs: CRS | None) -> Floats:
     return np.asarray(geod.inv(x0, y0, x1, y1)[2])
 
 
-def step_lengths(points: Floats, crs: CRS | None) -> Floats:
+def line_lengths(points: Floats, line: Ints, crs: CRS | None) -> Floats:
+    """Geodesic metres along each line. `line` numbers the points' lines, in order from 0."""
+    within = np.diff(line) == 0
+    return sum_by(
+        line[1:][within], _step_lengths(points, crs)[within], int(line.max(initial=-1)) + 1
+    )
+
+
+def _step_lengths(points: Floats, crs: CRS | None) -> Floats:
     """Geodesic metres from each point to the next."""
     if crs is None or len(points) < 2:
         return norm(np.diff(points, axis=0))

@@ -33,8 +33,7 @@ def is_stac(source: object) -> bool:
     return Path(parts[-1]).suffix in (".json", ".geojson") or (is_api and not _is_image(parts[-1]))
 
 
-def find_scenes(source: Any, options: SceneOptions) -> list[Scene]:
-    """From old to new, so that the newest wins where they overlap."""
+def find_scenes(source: Any, options: SceneOptions) -> set[Scene]:
     require("pystac_client", "stac")
     import pystac
     from pystac_client.exceptions import APIError
@@ -59,7 +58,7 @@ def find_scenes(source: Any, options: SceneOptions) -> list[Scene]:
         ) from None
     if not scenes:
         raise InputError(f"{name} has no items. Widen the search, or --datetime.")
-    return sorted(set(scenes), key=lambda scene: (scene.time, scene.paths))
+    return set(scenes)
 
 
 def _items(source: Any, period: Any) -> Iterable[Any]:

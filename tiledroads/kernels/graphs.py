@@ -75,3 +75,12 @@ def has_detour(points: Floats, edges: Ints, queries: Ints, limit: Floats) -> Boo
             kept = kept[least_by(search[kept] * len(points) + node[kept], gone[kept])]
             search, node, came_by, gone = search[kept], node[kept], edge[kept], gone[kept]
     return found
+
+
+def parallel_keys(ends: Ints) -> Ints:
+    """0, 1, 2... among the edges that join the same two nodes, whichever way they run."""
+    pair = (np.minimum(*ends.T) << 32) + np.maximum(*ends.T)
+    order = np.argsort(pair, kind="stable")
+    keys = np.empty(len(ends), np.int64)
+    keys[order] = np.arange(len(ends)) - np.searchsorted(pair[order], pair[order])
+    return keys

@@ -47,7 +47,8 @@ def find_changes(
     ours, theirs = Samples.of(found), Samples.of(mapped)
     width = new.numbers("width_m", 0)[new.strings.line_at(new_edges.ranges[:, 0])]
     is_known, is_seen = matching.match(ours, theirs, options.tolerance, width / 2)
-    is_tunnel = old.is_tagged("tunnel")[old.strings.line_at(near.ranges[:, 0])]
+    tunnels = old.is_tagged("tunnel")
+    is_tunnel = tunnels[old.strings.line_at(near.ranges[:, 0])]
     is_visible = ~is_tunnel[mapped.edge].repeat(np.diff(theirs.first))
     if area is not None:
         is_visible &= matching.is_inside(theirs, shapely.transform(area, offset.moved))
@@ -58,7 +59,7 @@ def find_changes(
     status[is_seen] = MATCHED
     kept = matching.stretches_of(near, theirs, status, options.min_length)
     beyond = np.full(len(far), NOT_SEEN if area is None else NOT_OBSERVED, np.uint8)
-    beyond[old.is_tagged("tunnel")[old.strings.line_at(far[:, 0])]] = NOT_OBSERVED
+    beyond[tunnels[old.strings.line_at(far[:, 0])]] = NOT_OBSERVED
     return Changes(
         offset,
         added.edges[added.status == NEW],

@@ -6,12 +6,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import shapely
 from pyproj import CRS
 
-from tiledroads.geo.crs import reproject, step_lengths
+from tiledroads.geo.crs import line_lengths, reproject
 from tiledroads.geo.vectors import VectorLayer, table_of
 from tiledroads.jobs.compare.changes import Changes
 from tiledroads.jobs.compare.columns import Attributes
@@ -20,7 +19,7 @@ from tiledroads.jobs.compare.matching import NEW, STATUSES
 from tiledroads.jobs.compare.merging import Merged
 from tiledroads.jobs.compare.strings import batches, first_and_last, lengths, linestrings
 from tiledroads.kernels.arrays import Floats, Ints, sum_by
-from tiledroads.kernels.graphs import components
+from tiledroads.kernels.graphs import components, parallel_keys
 
 
 @dataclass(frozen=True)
@@ -84,7 +83,7 @@ class Outcome:
 
     def _edges(self) -> Iterator[pa.Table]:
         merged, ends = self.merged, self._ends
-        key = pd.DataFrame(np.sort(ends)).groupby([0, 1], sort=False).cumcount().to_numpy()
+        key = parallel_keys(ends)
         component = components(ends, len(merged.places))
 
         def table(first: int, points: Floats, owner: Ints, columns: dict[str, Any]) -> pa.Table:
@@ -95,7 +94,7 @@ class Outcome:
                 "u": self._ids[ends[edges, 0]],
                 "v": self._ids[ends[edges, 1]],
                 "key": key[edges],
-                "length_m": _metres(points, owner, self.crs),
+                "length_m": line_lengths(points, owner, self.crs),
                 "component": component[ends[edges, 0]],
             }
             return table_of(linestrings(points, owner), **graph, **columns)
@@ -117,7 +116,7 @@ class Outcome:
             columns = {
                 "status": pa.repeat("new", len(line)),
                 "rank": self.review["rank"][stretch],
-                **self._attributes.of_pieces(row, _metres(points, owner, None)),
+                **self._attributes.of_pieces(row, line_lengths(points, owner, None)),
             }
             points = reproject(points, self.old.plane, self.crs)
             yield table(len(merged.old) + batch.start, points, owner, columns)
@@ -171,9 +170,4 @@ class Outcome:
 
 def _ground_lengths(layer: Layer, ranges: Floats) -> Floats:
     parts = (layer.as_given.cut(ranges[batch]) for batch in batches(len(ranges)))
-    return np.concatenate([_metres(points, owner, layer.crs) for points, owner in parts])
-
-
-def _metres(points: Floats, owner: Ints, crs: CRS | None) -> Floats:
-    steps = step_lengths(points, crs) * (np.diff(owner) == 0)
-    return sum_by(owner[1:], steps, int(owner.max(initial=-1)) + 1)
+    return np.concatenate([line_lengths(points, owner, layer.crs) for points, owner in parts])

@@ -15,7 +15,7 @@ from tiledroads.jobs.roads.graph import Graph
 from tiledroads.jobs.roads.options import RoadOptions
 from tiledroads.jobs.roads.stitch import single_tree, stitch, with_loops
 from tiledroads.jobs.roads.tile import TileGraph
-from tiledroads.kernels.arrays import Bools, Floats
+from tiledroads.kernels.arrays import Bools
 from tiledroads.kernels.chains import trace
 
 BLOCK_SIDE = 16_384
@@ -50,10 +50,10 @@ class BlockStitcher:
         """The topology and the geometry of the block's chains, and its active nodes."""
         window = block.grown(self.margin)
         tiles = [
-            replace(t, nodes=t.nodes.compress(_within(t.nodes["position"], window))) for t in tiles
+            replace(t, nodes=t.nodes.compress(window.holds(t.nodes["position"]))) for t in tiles
         ]
         candidates, in_forest = stitch(tiles, self.resolution)
-        owned = _within(candidates.points, block)
+        owned = block.holds(candidates.points)
         active = candidates.nodes.compress(owned & ~candidates.nodes["faint"])
         graph = tidy.without_doubles(self._tidied(candidates, in_forest))
         return {
@@ -100,10 +100,3 @@ class BlockStitcher:
                 ),
             },
         }
-
-
-def _within(positions: Floats, box: Box) -> Bools:
-    rows, columns = positions.T
-    return np.asarray(
-        (rows >= box.top) & (rows < box.bottom) & (columns >= box.left) & (columns < box.right)
-    )

@@ -15,7 +15,7 @@ from tiledroads.jobs.roads.provenance import about
 from tiledroads.jobs.roads.stages import Stages
 from tiledroads.kernels.radiometry import Stretch
 
-# Measured with the shipped model: bytes for each pixel of a region and of a tile, halos included.
+# Estimates for the shipped model: bytes for each pixel of a region and of a tile, halos included.
 _REGION_BYTES, _TILE_BYTES = 6, 45
 _LIBRARIES = 300e6
 

@@ -15,7 +15,7 @@ from tiledroads.engine.checkpoints import Arrays
 from tiledroads.engine.run import embedded, thread_count
 from tiledroads.engine.store import Store, pack, scratch_folder, unpack
 from tiledroads.geo.box import Box
-from tiledroads.geo.crs import step_lengths
+from tiledroads.geo.crs import line_lengths
 from tiledroads.geo.mosaic import Mosaic
 from tiledroads.geo.vectors import VectorLayer, table_of
 from tiledroads.jobs.roads.blocks import BlockStitcher
@@ -24,7 +24,7 @@ from tiledroads.jobs.roads.records import merge
 from tiledroads.jobs.roads.speeds import SpeedTable
 from tiledroads.jobs.roads.tile import TileGraph
 from tiledroads.jobs.roads.topology import Topology
-from tiledroads.kernels.arrays import Bools, Floats, Ints, spans, sum_by
+from tiledroads.kernels.arrays import Bools, Floats, Ints, spans
 
 SIMPLIFY_PX = 0.6
 _MOST_BLOCKS_AT_ONCE = 4
@@ -130,8 +130,7 @@ def _edges(
         simple[rings] = shapely.simplify(lines[rings], SIMPLIFY_PX)
         positions, line = shapely.get_coordinates(simple, return_index=True)
     points = mosaic.to_output(positions)
-    within = line[1:] == line[:-1]
-    length = sum_by(line[1:][within], step_lengths(points, mosaic.output_crs)[within], len(counts))
+    length = line_lengths(points, line, mosaic.output_crs)
     drawn, inferred, evidence = geometry["sums"].T
     return table_of(
         shapely.linestrings(points, indices=line) if len(counts) else [],

@@ -1,5 +1,6 @@
 """The road pipeline: plan, fit, map, gather, stitch, finish."""
 
+from functools import partial
 from typing import Any
 
 import shapely
@@ -51,7 +52,7 @@ def extract(
         outputs.check_names(overwrite=overwrite)
         plan = plan_run(source, chosen)
         outputs.check_against(plan.mosaic, chosen)
-    made_of = recipe(plan, chosen, outputs.pictures)
+    made_of = partial(recipe, plan, chosen, outputs.pictures)
     with (
         engine_for(chosen, client) as engine,
         checkpoints_for(plan.mosaic, made_of, chosen.work_dir, output) as checkpoints,

@@ -86,7 +86,7 @@ def _close_up(stages: Stages, box: Box) -> CloseUp:
         part = tile & stages.mosaic.extent
         mask, evidence, image = (trim(layer, reach)[:, *part.within(tile)] for layer in layers)
         points = nodes["position"][~nodes["faint"]]
-        points = points[((points >= part[:2]) & (points < part[2:])).all(axis=1)]
+        points = points[part.holds(points)]
         valid, road = image[3] > 0, (mask[0] == ROAD).astype(np.uint8)
         dots = dotted(grey(road * 85, valid), points - part.corner)
         steps = [

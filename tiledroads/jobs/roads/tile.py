@@ -95,7 +95,7 @@ class TileGatherer:
         corner = window.top // RIDGE_SCALE, window.left // RIDGE_SCALE
         found = active_nodes.find(thinning.ridge(coarse), corner, self._spacing)
         first = found.first_pixel * RIDGE_SCALE
-        owned = np.asarray(((first >= tile[:2]) & (first < tile[2:])).all(axis=1))
+        owned = tile.holds(first)
         ids = (found.first_pixel[:, 0] << 32) + found.first_pixel[:, 1]
 
         nodes = np.zeros(owned.sum(), NODE)

@@ -9,7 +9,7 @@ import numpy as np
 from tiledroads.engine.checkpoints import Arrays
 from tiledroads.kernels.arrays import Bools, Floats, Ints, sum_by
 from tiledroads.kernels.chains import Chains, trace
-from tiledroads.kernels.graphs import components
+from tiledroads.kernels.graphs import components, parallel_keys
 
 SHORTEST_ISLAND_M = 50.0
 
@@ -64,7 +64,7 @@ class Topology:
             joined,
             joined.tail != parts[joined.edge, 0],
             ends,
-            _keys(ends),
+            parallel_keys(ends),
             _by_size(components(ends, int(is_node.sum()))),
             places[is_node],
             degree[is_node],
@@ -83,12 +83,3 @@ def _mainland(ends: Ints, count: int, seen_m: Floats, is_sure: Floats, leaves: F
 
 def _by_size(labels: Ints) -> Ints:
     return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]
-
-
-def _keys(ends: Ints) -> Ints:
-    """0, 1, 2... among the edges that join the same two nodes, whichever way they run."""
-    pair = (np.minimum(*ends.T) << 32) + np.maximum(*ends.T)
-    order = np.argsort(pair, kind="stable")
-    keys = np.empty(len(ends), np.int64)
-    keys[order] = np.arange(len(ends)) - np.searchsorted(pair[order], pair[order])
-    return keys
