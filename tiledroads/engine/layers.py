@@ -98,7 +98,7 @@ def gather(kernel: Callable[..., Any], *layers: Layer, reach: int) -> list[Task]
 def _cut(array: da.Array | Bytes, chunks: list[tuple[int, ...]]) -> da.Array:
     """Pixels in memory are cut into views. Dask would copy them."""
     if isinstance(array, da.Array):
-        recut: da.Array = array.rechunk((-1, *chunks))
+        recut: da.Array = array.rechunk((-1, *chunks), method="tasks")
         return recut
     name = uuid4().hex
     rows, columns = (enumerate(pairwise(accumulate(sides, initial=0))) for sides in chunks)
