@@ -1,6 +1,7 @@
 """The program, and its exit codes: 0 whole output, 2 input refused, 1 run failed."""
 
 import ctypes
+import gc
 import logging
 import os
 import platform
@@ -17,6 +18,8 @@ from tiledroads.cli.terminal import LogToStderr
 from tiledroads.errors import InputError, TiledroadsError
 
 _M_ARENA_MAX = -8
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+"""At Python's 700, the garbage collector takes a fifth of the time that the imports do."""
 
 app = typer.Typer(
     help=tiledroads.__doc__,
@@ -65,8 +68,10 @@ def _share_one_heap() -> None:
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Dask owns the parallelism.
     _share_one_heap()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as for Ctrl-C.
     if code := run(sys.argv[1:]):
         sys.stdout.flush()
         sys.stderr.flush()
         os._exit(code)  # Threads may be waiting for a server.
+    gc.freeze()  # Spares the last collections.

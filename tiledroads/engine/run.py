@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeVar
 
 import cv2
 import dask
+from dask import local, threaded
 from dask.system import CPU_COUNT
 
 from tiledroads.engine.layers import ALIGN, Region, Task
@@ -40,7 +41,8 @@ def plan_regions(mosaic: Mosaic, tile_size: int) -> list[Region]:
 
 
 def compute(job: Job, region: Region, pool: Executor | None = None) -> list[Any]:
-    how = {"scheduler": "threads", "pool": pool} if pool else {"scheduler": "synchronous"}
+    # Asked for a scheduler by its name, Dask would import `distributed`.
+    how = {"scheduler": threaded.get, "pool": pool} if pool else {"scheduler": local.get_sync}
     return list(dask.compute(*job(region), optimize_graph=False, **how))  # type: ignore[attr-defined, no-untyped-call]
 
 

@@ -18,6 +18,15 @@ def trim(array: NDArray[Any], margin: int) -> NDArray[Any]:
     return array[..., margin : rows - margin, margin : columns - margin]
 
 
+def bounds(mask: Bytes, margin: int = 0, *, scale: int = 1) -> tuple[slice, slice]:
+    """The rows and columns that hold the set pixels, on a grid `scale` times as fine."""
+    left, top, columns, rows = (scale * side for side in cv2.boundingRect(mask))
+    return (
+        slice(max(top - margin, 0), top + rows + margin),
+        slice(max(left - margin, 0), left + columns + margin),
+    )
+
+
 def translate(plane: Bytes, table: Bytes) -> Bytes:
     """`table[plane]`, several times faster."""
     return np.asarray(cv2.LUT(plane, table), np.uint8)

@@ -17,8 +17,9 @@ NEUTRAL = 128
 LEVELS_PER_SIGMA = 28
 
 _STEP = 4
-_STRIP = 8
-_DOWN = (np.arange(CELL, dtype=np.float32)[:, None] + 0.5) / CELL
+_SHARED_ROWS = 8
+_STRIP = 32
+"""Rows that stay in the CPU's cache."""
 _WEIGHTS = np.array([1.0, 2.0, 2.0, 2.0, 1.0])
 # Without a floor, the noise of water and bare sand would be stretched into structure.
 _SPREAD_FLOOR = 0.12
@@ -29,31 +30,36 @@ def normalise(image: Bytes, valid: Bools, margin: int = 0) -> Bytes:
 
     The result is without `margin`, which is a multiple of 8.
     """
-    seen = valid[::_STEP, ::_STEP]
-    sample = image[:, ::_STEP, ::_STEP].astype(np.int32) * seen
+    seen = valid[::_STEP, ::_STEP].copy()
+    sample = image[:, ::_STEP, ::_STEP].astype(np.int32)
+    sample *= seen
     count = np.maximum(_local_sum(seen.astype(np.int32)), 1)
     mean = np.stack([_local_sum(band) for band in sample]) / count
-    variance = _local_sum((sample**2).sum(axis=0)) / count / len(image) - (mean**2).mean(axis=0)
+    squares = _local_sum(np.einsum("bij,bij->ij", sample, sample))
+    variance = squares / count / len(image) - (mean**2).mean(axis=0)
     spread = np.sqrt(np.maximum(variance, 0) + (_SPREAD_FLOOR * mean.mean(axis=0)) ** 2 + 1)
 
-    # Interpolated along the rows at once, and down them in strips that stay in the CPU's cache.
-    cells = np.stack([LEVELS_PER_SIGMA / spread, *mean]).astype(np.float32)
-    wide = np.stack([cv2.resize(plane, (valid.shape[1], len(plane))) for plane in cells])
-    wide = np.pad(wide[..., margin : valid.shape[1] - margin], [(0, 0), (1, 1), (0, 0)], "edge")
+    # Gain and offset follow each column, but change so slowly that a few rows can share them.
+    size = valid.shape[1], len(valid) // _SHARED_ROWS
+    inner = np.s_[margin // _SHARED_ROWS : size[1] - margin // _SHARED_ROWS, None, margin:]
     image, valid = trim(image, margin), trim(valid, margin)
+    gain, *means = (
+        cv2.resize(cells.astype(np.float32), size)[inner][..., : valid.shape[1]]
+        for cells in (LEVELS_PER_SIGMA / spread, *mean)
+    )
     result = np.empty(image.shape, np.uint8)
-    local = np.empty((4, _STRIP, image.shape[2]), np.float32)
-    centred = np.empty_like(local[1:])
-    slopes = np.diff(wide, axis=1)
-    for top in range(0, len(valid), _STRIP):
-        cell, within = divmod(margin + top + CELL // 2, CELL)
-        np.multiply(slopes[:, cell, None], _DOWN[within : within + _STRIP], out=local)
-        local += wide[:, cell, None]
-        centred[:] = image[:, top : top + _STRIP]
-        centred -= local[1:]
-        centred *= local[0]
-        for band, out in zip(centred, result[:, top : top + _STRIP], strict=True):
-            cv2.add(band, (NEUTRAL,), dst=out, dtype=cv2.CV_8U)
+    buffer = np.empty((_STRIP, image.shape[2]), np.float32)
+    for band, local_mean, out in zip(image, means, result, strict=True):
+        offset = NEUTRAL - local_mean * gain
+        for top in range(0, len(band), _STRIP):
+            rows = np.s_[top // _SHARED_ROWS : (top + _STRIP) // _SHARED_ROWS]
+            strip = buffer[: len(band) - top]
+            strip[:] = band[top : top + _STRIP]
+            groups = strip.reshape(-1, _SHARED_ROWS, strip.shape[1])
+            groups *= gain[rows]
+            groups += offset[rows]
+            cv2.threshold(strip, 0, 0, cv2.THRESH_TOZERO, dst=strip)
+            cv2.convertScaleAbs(strip, dst=out[top : top + _STRIP])
     if not valid.all():
         np.copyto(result, NEUTRAL, where=~valid)
     return result
@@ -62,7 +68,8 @@ def normalise(image: Bytes, valid: Bools, margin: int = 0) -> Bytes:
 def _local_sum(sample: NDArray[np.int32]) -> NDArray[np.float64]:
     """Weighted sums round each cell. They are whole numbers, so every tile gets the same."""
     side = CELL // _STEP
-    cells = sample.reshape(sample.shape[0] // side, side, -1, side).sum(axis=(1, 3))
+    rows = sample.reshape(-1, side, sample.shape[1]).sum(axis=1, dtype=np.int32)
+    cells = rows.reshape(len(rows), -1, side).sum(axis=2)
     return np.asarray(
         cv2.sepFilter2D(cells.astype(float), -1, _WEIGHTS, _WEIGHTS, borderType=cv2.BORDER_CONSTANT)
     )

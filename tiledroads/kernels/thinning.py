@@ -43,9 +43,18 @@ def any_of_four(mask: Bools) -> Bools:
 
 def without_holes(mask: Bytes) -> Bytes:
     """Fill the holes up to HOLE pixels across, such as cars, which the ridge would go round."""
-    _, hole, boxes, _ = cv2.connectedComponentsWithStats(1 - mask, connectivity=4)
-    small = boxes[:, 2:4].max(axis=1) <= HOLE
-    return np.asarray(mask | small.take(hole), np.uint8) if small.any() else mask
+    count, hole = cv2.connectedComponents(1 - mask, connectivity=4)
+    # A hole's outermost pixels lie beside the mask, so those tell its size.
+    cross = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+    rim = np.flatnonzero(cv2.dilate(mask, cross, borderValue=(1,)) > mask)
+    of_rim, small = hole.take(rim), np.ones(count, bool)
+    for place in np.divmod(rim, mask.shape[1]):
+        least = np.full(count, max(mask.shape))
+        np.minimum.at(least, of_rim, place)
+        small[of_rim[place - least[of_rim] >= HOLE]] = False
+    filled = np.zeros(mask.shape, np.uint8)
+    filled.put(rim[small[of_rim]], 1)
+    return np.asarray(mask | cv2.dilate(filled, cross), np.uint8)  # Its core is beside its rim.
 
 
 def ridge(mask: Bytes) -> Bools:

@@ -12,7 +12,7 @@ from tiledroads.geo.box import Box
 from tiledroads.jobs.roads.fit import Clusters
 from tiledroads.jobs.roads.options import RoadOptions
 from tiledroads.kernels import collar, fuzzy
-from tiledroads.kernels.arrays import Bytes, round_up, translate, trim
+from tiledroads.kernels.arrays import Bytes, bounds, round_up, translate, trim
 from tiledroads.kernels.shape_model import ShapeModel
 
 COLOUR_WEIGHT = 1.0
@@ -69,8 +69,17 @@ class ShapeEvidence:
         return _COLLAR_REACH + self.model.preparation_reach + round_up(self.model.context, ALIGN)
 
     def __call__(self, box: Box, planes: Bytes) -> Bytes:
-        if not trim(planes[3], self.reach).any():
-            return np.zeros_like(trim(planes[3:], self.reach))
+        seen = trim(planes[3], self.reach)
+        evidence = np.zeros((1, *seen.shape), np.uint8)
+        if seen.any():  # The model is spared the no-data round the imagery.
+            rows, columns = bounds(seen)
+            part = Box(rows.start, columns.start, rows.stop, columns.stop).moved(*box.corner)
+            part = part.grown(1).snapped(ALIGN) & box
+            window = part.grown(self.reach).within(box.grown(self.reach))
+            evidence[:, *part.within(box)] = self._of_imagery(part, planes[:, *window])
+        return evidence
+
+    def _of_imagery(self, box: Box, planes: Bytes) -> Bytes:
         image, context = planes[:3], self.model.context
         valid = collar.without_collar(image, planes[3].view(bool))
         cells = trim(image, _COLLAR_REACH), trim(valid, _COLLAR_REACH)
@@ -88,7 +97,7 @@ class ShapeEvidence:
 
 
 def _marked(road: Bytes, valid: Bytes) -> Bytes:
-    return np.asarray((road | (road == 0)) * valid, np.uint8)[None]
+    return np.asarray(cv2.max(road * valid, valid), np.uint8)[None]
 
 
 def evidence_of(

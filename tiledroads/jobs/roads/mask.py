@@ -36,8 +36,8 @@ class RoadMask:
 
     @property
     def reach(self) -> int:
-        crest = self.fineness * (_CREST_REACH + _CREST_SPREAD + _FLANK_REACH)
-        return round_up(max(morphology.reach(self.options.steps), crest), 2)
+        road = self.fineness * _FLANK_REACH + morphology.reach(self.options.steps)
+        return round_up(max(road, self.fineness * (_CREST_REACH + _CREST_SPREAD)), 2)
 
     @property
     def level(self) -> int:
