@@ -13,7 +13,7 @@ from tiledroads.geo.box import Box
 from tiledroads.geo.mosaic import Mosaic
 from tiledroads.geo.warp import BLOCK
 from tiledroads.kernels.arrays import Floats
-from tiledroads.kernels.radiometry import cells_of
+from tiledroads.kernels.radiometry import Stretch, cells_of, image_stretch
 
 WINDOWS = 16
 MOST_LOOKS = 256
@@ -59,6 +59,13 @@ def sample_windows(
         if (varied == WINDOWS and on_land) or (varied and looks >= MOST_LOOKS):
             break
     return best
+
+
+def fit_stretch(mosaic: Mosaic, windows: list[Window]) -> Stretch:
+    if not windows or mosaic.sources[0].dtype == "uint8":
+        return Stretch()
+    values = np.concatenate([window.values for window in windows], axis=1)
+    return image_stretch(values, np.concatenate([window.texture for window in windows]))
 
 
 def _shuffled(mosaic: Mosaic, seed: int) -> Iterator[Box]:

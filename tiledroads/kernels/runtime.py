@@ -5,10 +5,13 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+
+from tiledroads.errors import InputError
 
 # The runtime reads this once, on import, and otherwise sends telemetry.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -26,6 +29,20 @@ class OnnxRunner:
     """A model file as plain data, which can be sent to a worker."""
 
     onnx: bytes
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        try:
+            runner = cls(Path(path).expanduser().read_bytes())
+            runner.window  # noqa: B018 (loads it)
+        except OSError as error:
+            raise InputError(f"Cannot open {path}: {error.strerror}. Check --model.") from error
+        except Exception as error:  # The runtime's errors have no narrower base class.
+            raise InputError(
+                f"{path} is not an ONNX model of images. Export it with its weights in the one "
+                "file, and one input of shape (1, band, row, column)."
+            ) from error
+        return runner
 
     @property
     def metadata(self) -> dict[str, str]:

@@ -147,17 +147,7 @@ class ShapeModel:
 def _runner(model: Any) -> tuple[OnnxRunner | PythonRunner, str]:
     if callable(model):
         return PythonRunner(model), getattr(model, "__name__", type(model).__name__)
-    try:
-        runner = OnnxRunner(Path(model).expanduser().read_bytes())
-        runner.window  # noqa: B018 (loads it)
-    except OSError as error:
-        raise InputError(f"Cannot open {model}: {error.strerror}. Check --model.") from error
-    except Exception as error:  # The runtime's errors have no narrower base class.
-        raise InputError(
-            f"{model} is not an ONNX model of images. Export it with its weights in the one "
-            "file, and one input of shape (1, band, row, column)."
-        ) from error
-    return runner, str(model)
+    return OnnxRunner.load(model), str(model)
 
 
 def _declared(metadata: dict[str, str], name: str, options: ModelOptions) -> dict[str, Any]:

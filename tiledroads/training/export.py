@@ -34,42 +34,52 @@ _CALIBRATION_CROPS = 48
 
 
 def to_onnx(network: ShapeNet, resolution: float, examples: Sequence[Example]) -> bytes:
-    """Activations are scaled to fit the examples. The floats go along, for further training."""
-    network = copy.deepcopy(network).eval()
+    """A shape model's file."""
     rng = np.random.default_rng(0)
     picks = rng.integers(len(examples), size=_CALIBRATION_CROPS)
-    crops = torch.from_numpy(np.stack([random_crop(examples[i], rng)[0] for i in picks]))
+    crops = np.stack([random_crop(examples[i], rng)[0] for i in picks])
+    declared = {"format": FORMAT, "bands": "rgb", "scaling": "local", "output": "logit"}
+    return quantised(network, crops, 1, declared | {"resolution": resolution, "halo": REACH})
+
+
+def quantised(network: nn.Module, crops: Floats, planes: int, declared: dict[str, Any]) -> bytes:
+    """Activations are scaled to fit the crops. The floats go along, for further training."""
+    network = copy.deepcopy(network).eval()
     writer = _Writer(network)
     with torch.no_grad():
-        writer.run(crops.permute(0, 3, 1, 2))
+        writer.run(torch.from_numpy(crops).permute(0, 3, 1, 2))
     floats = [numpy_helper.from_array(t.numpy(), name) for name, t in network.state_dict().items()]
+    writer.nodes[-1].output[0] = "logit"
     graph = helper.make_graph(
         writer.nodes,
         "tiledroads",
         [helper.make_tensor_value_info("image", TensorProto.UINT8, [1, 3, "rows", "columns"])],
-        [helper.make_tensor_value_info("logit", TensorProto.FLOAT, [1, 1, "r", "c"])],
+        [helper.make_tensor_value_info("logit", TensorProto.FLOAT, [1, planes, "r", "c"])],
         writer.constants + floats,
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
-    declared = {"format": FORMAT, "bands": "rgb", "scaling": "local", "output": "logit"}
-    declared |= {"resolution": resolution, "halo": REACH}
     helper.set_model_props(model, {METADATA_PREFIX + k: str(v) for k, v in declared.items()})
     return bytes(model.SerializeToString())
 
 
 def from_onnx(model: ShapeModel) -> ShapeNet:
-    network, stored = ShapeNet(), {}
-    if isinstance(model.runner, OnnxRunner):
-        for tensor in onnx.load_from_string(model.runner.onnx).graph.initializer:
-            stored[tensor.name] = torch.tensor(numpy_helper.to_array(tensor))
+    network = ShapeNet()
     try:
-        network.load_state_dict({name: stored[name] for name in network.state_dict()})
+        restore(network, model.runner.onnx if isinstance(model.runner, OnnxRunner) else b"")
     except (KeyError, RuntimeError):
         raise InputError(
             f"{model.name} is of another make. Only the shipped model, and those that "
             "`tiledroads train` wrote, can be trained further."
         ) from None
     return network
+
+
+def restore(network: nn.Module, file: bytes) -> None:
+    """Give a network the floats that went along in a file."""
+    stored = {tensor.name: tensor for tensor in onnx.load_from_string(file).graph.initializer}
+    network.load_state_dict(
+        {name: torch.tensor(numpy_helper.to_array(stored[name])) for name in network.state_dict()}
+    )
 
 
 class _Coded(NamedTuple):
@@ -90,7 +100,7 @@ class _Tracer(fx.Tracer):
 class _Writer(fx.Interpreter):
     """Runs the network on a batch, and writes each step again for the range of values seen."""
 
-    def __init__(self, network: ShapeNet) -> None:
+    def __init__(self, network: nn.Module) -> None:
         traced = fx.GraphModule(network, _Tracer().trace(network))
         traced.graph.eliminate_dead_code()
         super().__init__(traced)
@@ -106,7 +116,7 @@ class _Writer(fx.Interpreter):
             stacked = self._add("SpaceToDepth", "image", blocksize=4)
             coded = _Coded(stacked, 1 / contrast.LEVELS_PER_SIGMA, contrast.NEUTRAL, 4)
         elif node.op == "call_module":
-            is_last = any(user.target is functional.pixel_shuffle for user in node.users)
+            is_last = any(u.target in (functional.pixel_shuffle, "output") for u in node.users)
             coding = (_LOGIT_STEP, 128) if is_last else _coding(value)
             coded = self._convolve(inputs[0], self.fetch_attr(str(node.target)), *coding)
         elif node.target is operator.add:
@@ -122,7 +132,9 @@ class _Writer(fx.Interpreter):
         elif node.target is functional.pixel_shuffle:
             coded = inputs[0]._replace(name=self._add("Slice", inputs[0].name, [0], [4], [1]))
             self._add("DepthToSpace", self._decode(coded), blocksize=2)
-            self.nodes[-1].output[0] = "logit"
+        elif node.op == "output" and node.all_input_nodes[0].op == "call_module":
+            planes = self._add("Slice", inputs[0].name, [0], [value.shape[1]], [1])
+            self._decode(coded := inputs[0]._replace(name=planes))
         else:  # The input's centring and scaling, which its coding stands for.
             coded = inputs[0]
         self._coded[node] = coded

@@ -6,11 +6,10 @@ from pathlib import Path
 import torch
 
 from tiledroads.engine.run import embedded
-from tiledroads.engine.sample import sample_windows
+from tiledroads.engine.sample import fit_stretch, sample_windows
 from tiledroads.geo.files import Staging
 from tiledroads.geo.mosaic import Mosaic
 from tiledroads.geo.shapes import on_grid, read_shapes
-from tiledroads.jobs.roads.fit import fit_stretch
 from tiledroads.jobs.roads.plan import COARSEST_M
 from tiledroads.options import SceneOptions
 from tiledroads.training.examples import Example, read_example

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from tiledroads.geo.attributes import unused_name
 from tiledroads.jobs.compare.inputs import Layer
 from tiledroads.jobs.compare.strings import lengths
 from tiledroads.jobs.roads import speeds
@@ -30,10 +31,10 @@ class Attributes:
         taken, kept, added = set(_RESERVED), {}, {}
         theirs = {name.lower() for name in old.attributes.column_names}
         for name, column in _columns(old, {"u", "v"} if keeps_ids else set()):
-            kept[_unused(name, "existing_", taken, theirs)] = column
+            kept[unused_name(name, "existing_", taken, theirs)] = column
         for name, column in _columns(new, _GRAPH):
             is_shared = name in kept and _go_together(kept[name].type, column.type)
-            added[name if is_shared else _unused(name, "new_", taken, set())] = column
+            added[name if is_shared else unused_name(name, "new_", taken, set())] = column
         ids = [old.ids, new.ids]
         if not _go_together(old.ids.type, new.ids.type):
             ids = [values.cast(pa.string()) for values in ids]
@@ -72,15 +73,6 @@ def _feature_lengths(layer: Layer) -> Floats:
     feature = pd.factorize(layer.ids.to_numpy(zero_copy_only=False), use_na_sentinel=False)[0]
     run = np.cumsum(np.diff(feature, prepend=-1) != 0)
     return np.asarray(sum_by(run, lengths(layer.strings.ranges), len(run) + 1)[run])
-
-
-def _unused(name: str, prefix: str, taken: set[str], spoken_for: set[str]) -> str:
-    """A GeoPackage's column names ignore case."""
-    free = name or prefix
-    while free.lower() in taken or (free != name and free.lower() in spoken_for):
-        free = prefix + free
-    taken.add(free.lower())
-    return free
 
 
 def _is_number(kind: pa.DataType) -> bool:

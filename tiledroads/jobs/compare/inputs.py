@@ -1,11 +1,9 @@
 """The two road layers, on one plane in metres."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -13,6 +11,7 @@ import shapely
 from pyproj import CRS
 
 from tiledroads.errors import InputError
+from tiledroads.geo.attributes import attributes_of, storable
 from tiledroads.geo.crs import centred_on, check_on_globe, reproject
 from tiledroads.geo.shapes import Vector, read_coverage, read_features
 from tiledroads.jobs.compare.strings import Strings
@@ -101,38 +100,5 @@ def _read(source: RoadNetwork | Vector, role: str, plane: CRS | None) -> Layer:
     if crs is not None and len(given):
         plane = plane or centred_on(given, crs)
     strings = Strings.of(reproject(given, crs, plane), line)
-    plain = [(str(key), column) for key, column in frame.items() if not _is_geometry(column)]
-    table = pa.table([_storable(column) for _, column in plain], [key for key, _ in plain])
-    ids = _storable(pd.Series(frame.index.to_flat_index()))
+    table, ids = attributes_of(frame), storable(pd.Series(frame.index.to_flat_index()))
     return Layer(crs, plane, strings, replace(strings, points=given), table, ids)
-
-
-def _is_geometry(column: pd.Series) -> bool:
-    return isinstance(column.dtype, gpd.array.GeometryDtype)
-
-
-def _storable(column: pd.Series) -> pa.Array:
-    """As text, if a GeoPackage has no type for it."""
-    try:
-        array = pa.table([pa.array(column)], ["_"])[0].combine_chunks()
-    except (pa.ArrowException, OverflowError):
-        return _as_text(column.astype(object).where(column.notna(), None))
-    if pa.types.is_string(array.type) or pa.types.is_large_string(array.type):
-        return _in_utf8(array.cast(pa.string()))
-    kinds = ("integer", "floating", "boolean", "binary", "timestamp", "date", "decimal")
-    is_plain = any(getattr(pa.types, f"is_{kind}")(array.type) for kind in kinds)
-    return array if is_plain else _as_text(array.tolist())
-
-
-def _as_text(values: Iterable[Any]) -> pa.Array:
-    return pa.array([None if value is None else str(value) for value in values], pa.string())
-
-
-def _in_utf8(text: pa.Array) -> pa.Array:
-    """A Shapefile that declares no encoding is passed on as it is, and is mostly from Windows."""
-    try:
-        text.validate(full=True)
-    except pa.ArrowInvalid:
-        values = text.cast(pa.binary()).tolist()
-        return _as_text(raw if raw is None else raw.decode("cp1252", "replace") for raw in values)
-    return text

@@ -18,9 +18,9 @@ from tiledroads.geo.box import Box
 from tiledroads.geo.crs import line_lengths
 from tiledroads.geo.mosaic import Mosaic
 from tiledroads.geo.vectors import VectorLayer, table_of
+from tiledroads.jobs.records import merge
 from tiledroads.jobs.roads.blocks import BlockStitcher
 from tiledroads.jobs.roads.options import RoadOptions
-from tiledroads.jobs.roads.records import merge
 from tiledroads.jobs.roads.speeds import SpeedTable
 from tiledroads.jobs.roads.tile import TileGraph
 from tiledroads.jobs.roads.topology import Topology

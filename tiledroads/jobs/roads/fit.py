@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from tiledroads.engine.checkpoints import Arrays
 from tiledroads.engine.run import Engine
-from tiledroads.engine.sample import Window, sample_windows
+from tiledroads.engine.sample import Window, fit_stretch, sample_windows
 from tiledroads.errors import InputError
 from tiledroads.geo.box import Box
 from tiledroads.geo.mosaic import Mosaic
@@ -20,7 +20,7 @@ from tiledroads.jobs.roads.options import ClusterOptions
 from tiledroads.jobs.roads.plan import Plan
 from tiledroads.kernels import collar, fuzzy
 from tiledroads.kernels.arrays import Floats, Ints
-from tiledroads.kernels.radiometry import Stretch, image_stretch, mask_stretch
+from tiledroads.kernels.radiometry import Stretch, mask_stretch
 from tiledroads.kernels.shape_model import ShapeModel
 
 _FIT_PIXELS = 8_000
@@ -95,13 +95,6 @@ def fit_scene(plan: Plan, options: ClusterOptions, engine: Engine) -> Fit:
     if plan.model is None:
         return Fit(fit_stretch_of_mask(plan.mosaic, engine))
     return fit_on_sample(plan, sample_windows(plan.mosaic, engine, options.seed), options, engine)
-
-
-def fit_stretch(mosaic: Mosaic, windows: list[Window]) -> Stretch:
-    if not windows or mosaic.sources[0].dtype == "uint8":
-        return Stretch()
-    values = np.concatenate([window.values for window in windows], axis=1)
-    return image_stretch(values, np.concatenate([window.texture for window in windows]))
 
 
 def fit_stretch_of_mask(mosaic: Mosaic, engine: Engine) -> Stretch:

@@ -12,14 +12,16 @@ from tiledroads.geo.files import Staging
 from tiledroads.geo.inputs import Sources
 from tiledroads.geo.paths import PathLike
 from tiledroads.geo.vectors import VectorLayer
+from tiledroads.jobs.provenance import about
+from tiledroads.jobs.records import merge
 from tiledroads.jobs.roads.finish import join_tiles
 from tiledroads.jobs.roads.fit import Fit, fit_scene, fits_alike
 from tiledroads.jobs.roads.network import RoadNetwork
 from tiledroads.jobs.roads.options import RoadOptions
 from tiledroads.jobs.roads.outputs import Outputs
 from tiledroads.jobs.roads.plan import Plan, plan_run
-from tiledroads.jobs.roads.provenance import about, recipe
-from tiledroads.jobs.roads.records import Recorder, Records, merge
+from tiledroads.jobs.roads.provenance import recipe
+from tiledroads.jobs.roads.records import Recorder, Records
 from tiledroads.jobs.roads.speeds import SpeedTable
 from tiledroads.jobs.roads.stages import Stages
 from tiledroads.jobs.timings import timed
@@ -95,7 +97,7 @@ def network_of(plan: Plan, records: Records, options: RoadOptions) -> RoadNetwor
     # A straight border is a curve in another projection.
     polygons = shapely.transform(shapely.get_parts(observed.segmentize(512)), mosaic.to_output)
     layers["coverage"] = VectorLayer.of("Polygon", mosaic.output_crs, polygons)
-    made = about(plan, options)
+    made = about(mosaic, options)
     extra = {"dates": made["dates"]} if made["dates"] else {}
     area = round(pixels * mosaic.grid.resolution**2 / 1e6, 6)
     return RoadNetwork(layers, {**totals, "observed_km2": area, **extra}, made)

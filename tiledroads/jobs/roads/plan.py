@@ -8,11 +8,11 @@ from tiledroads.engine.run import plan_regions
 from tiledroads.errors import InputError
 from tiledroads.geo.inputs import Sources
 from tiledroads.geo.mosaic import Mosaic
+from tiledroads.jobs.size import check_tile_count
 from tiledroads.kernels.shape_model import ShapeModel
 from tiledroads.model_options import ModelOptions
 
 COARSEST_M = 4.0
-MAX_TILES = 1_000_000
 MAX_TREE_KM2 = 10_000
 
 
@@ -35,8 +35,7 @@ def plan_run(source: Sources, options: ModelOptions) -> Plan:
     mosaic = Mosaic.open(source, options, resolution, coarsest=COARSEST_M, is_mask=is_mask)
     # Most models need far more memory for a pixel than the shipped one and its offspring.
     tile_size = options.tile_size or (2048 if model is None or model.scaling == "local" else 1024)
-    if mosaic.pixels > MAX_TILES * max(tile_size, 64) ** 2:
-        raise InputError(f"That makes over {MAX_TILES:,} tiles. Give a larger --tile-size.")
+    check_tile_count(mosaic, tile_size)
     if getattr(options, "tree", False) and mosaic.pixels * resolution**2 > MAX_TREE_KM2 * 1e6:
         raise InputError(
             f"--tree holds all nodes in memory, and so takes up to {MAX_TREE_KM2:,} km2. "

@@ -13,7 +13,7 @@ from tiledroads.engine.run import Engine, compute
 from tiledroads.geo.box import Box
 from tiledroads.jobs.roads.mask import ROAD
 from tiledroads.jobs.roads.network import RoadNetwork
-from tiledroads.jobs.roads.records import Records, in_overview
+from tiledroads.jobs.roads.records import Records
 from tiledroads.jobs.roads.stages import Stages
 from tiledroads.kernels.arrays import Bytes, Floats, trim
 from tiledroads.report.content import CloseUp, Legend, Report, Stage
@@ -28,10 +28,6 @@ def report_page(
     roads: RoadNetwork, records: Records, stages: Stages, engine: Engine, timings: dict[str, float]
 ) -> bytes:
     mosaic = stages.mosaic
-    whole = in_overview(mosaic.extent, mosaic.extent)
-    overview = np.zeros((4, *whole.shape), np.uint8)
-    for box, planes in records.pictures("overview"):
-        overview[:, *box.within(whole)] = planes
 
     def lines() -> Iterator[tuple[NDArray[Any], Floats]]:
         for table in roads.layers["edges"].batches():
@@ -46,7 +42,7 @@ def report_page(
             extent=mosaic.extent,
             resolution=mosaic.grid.resolution,
             legend=Legend("Confidence"),
-            backdrop=overview,
+            backdrop=records.overview(mosaic.extent),
             lines=lines(),
             close_ups=engine.each(partial(_close_up, stages), _busy_places(roads, stages)),
             notice="" if totals["edges"] else "No roads were found.",

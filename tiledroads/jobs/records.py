@@ -1,0 +1,99 @@
+"""What any job keeps of a region: the ground that its tiles observed, and pictures."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from tiledroads.engine.checkpoints import Arrays, Checkpoints
+from tiledroads.engine.layers import Region
+from tiledroads.geo.areas import outline
+from tiledroads.geo.box import Box
+from tiledroads.kernels.arrays import Bytes
+
+OVERVIEW_SIDE = 3000
+
+
+def coverage_record(tile: Box, seen: Bytes) -> Arrays:
+    return {
+        "observed": np.array([np.count_nonzero(seen)]),
+        _key("coverage", tile): np.frombuffer(outline(seen, tile).wkb, np.uint8),
+    }
+
+
+def picture_record(kind: str, box: Box, planes: Bytes) -> Arrays:
+    png = cv2.imencode(".png", planes.reshape(-1, planes.shape[2]))[1]
+    return {_key(kind, box): np.asarray(png)}
+
+
+def overview_record(tile: Box, image: Bytes, extent: Box) -> Arrays:
+    """A tile's share of a small picture of the whole extent."""
+    part = tile & extent
+    if not (part.area and (small := in_overview(part, extent)).area):
+        return {}
+    planes = [
+        cv2.resize(plane, small.shape[::-1], interpolation=cv2.INTER_AREA)
+        for plane in image[:, *part.within(tile)]
+    ]
+    return picture_record("overview", small, np.stack(planes))
+
+
+def in_overview(box: Box, extent: Box) -> Box:
+    scale = min(OVERVIEW_SIDE / max(extent.shape), 1)
+    rows, columns = box.within(extent)
+    sides = np.ceil(np.multiply([rows.start, columns.start, rows.stop, columns.stop], scale) - 1e-6)
+    return Box(*map(int, sides))
+
+
+def merge(records: list[Arrays]) -> Arrays:
+    parts = defaultdict(list)
+    for record in records:
+        for key, array in record.items():
+            parts[key].append(array)
+    return {key: np.concatenate(arrays) for key, arrays in parts.items()}
+
+
+@dataclass(frozen=True)
+class RegionRecords:
+    """Reads back what the tiles kept, a region at a time."""
+
+    checkpoints: Checkpoints
+    regions: list[Region]
+
+    def coverage(self) -> tuple[shapely.Geometry, int]:
+        """What was observed, and how many pixels that is."""
+        outlines, pixels = [], 0
+        for region in self.regions:
+            record = self.checkpoints[region]
+            tiles = [shapely.from_wkb(data.tobytes()) for _, data in _of_kind(record, "coverage")]
+            outlines.append(shapely.union_all(tiles))
+            pixels += int(record["observed"].sum())
+        return shapely.simplify(shapely.union_all(outlines), 0).normalize(), pixels
+
+    def pictures(self, kind: str) -> Iterator[tuple[Box, Bytes]]:
+        for region in self.regions:
+            for box, data in _of_kind(self.checkpoints[region], kind):
+                yield box, np.asarray(cv2.imdecode(data, 0), np.uint8).reshape(-1, *box.shape)
+
+    def overview(self, extent: Box) -> Bytes:
+        whole = in_overview(extent, extent)
+        picture = np.zeros((4, *whole.shape), np.uint8)
+        for box, planes in self.pictures("overview"):
+            picture[:, *box.within(whole)] = planes
+        return picture
+
+
+def _key(kind: str, box: Box) -> str:
+    return " ".join(map(str, (kind, *box)))
+
+
+def _of_kind(record: Arrays, kind: str) -> Iterator[tuple[Box, NDArray[Any]]]:
+    for key in record:
+        name, *sides = key.split()
+        if name == kind:
+            yield Box(*map(int, sides)), record[key]
