@@ -92,6 +92,13 @@ def test_odd_shapes_and_clashing_columns_come_through(tmp_path, suffix):
         assert file.execute("select new_name, tags from edges").fetchall()[3] == (2, "b")
 
 
+def test_long_whole_numbers_are_not_merged_into_a_column_of_floats():
+    existing, new = layer([MAIN], code=[2**53 + 1]), layer([MAIN, SIDE], code=[0.5, 0.5])
+    table = next(tiledroads.compare(new, existing).layers["edges"].batches())
+    assert set(table["code"].to_pylist()) == {2**53 + 1}
+    assert "new_code" in table.column_names
+
+
 def test_a_shapefile_that_declares_no_encoding(tmp_path):
     layer([MAIN], name=["Åsvägen"]).to_file(tmp_path / "old.shp", encoding="cp1252")
     (tmp_path / "old.cpg").unlink()

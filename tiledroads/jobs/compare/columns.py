@@ -33,10 +33,10 @@ class Attributes:
         for name, column in _columns(old, {"u", "v"} if keeps_ids else set()):
             kept[unused_name(name, "existing_", taken, theirs)] = column
         for name, column in _columns(new, _GRAPH):
-            is_shared = name in kept and _go_together(kept[name].type, column.type)
+            is_shared = name in kept and _go_together(kept[name], column)
             added[name if is_shared else unused_name(name, "new_", taken, set())] = column
         ids = [old.ids, new.ids]
-        if not _go_together(old.ids.type, new.ids.type):
+        if not _go_together(old.ids, new.ids):
             ids = [values.cast(pa.string()) for values in ids]
         tables = [pa.table({"source_id": ids[0], **kept}), pa.table({"source_id": ids[1], **added})]
         self._table = pa.concat_tables(tables, promote_options="permissive").combine_chunks()
@@ -79,5 +79,13 @@ def _is_number(kind: pa.DataType) -> bool:
     return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
 
 
-def _go_together(first: pa.DataType, second: pa.DataType) -> bool:
-    return bool(first == second) or (_is_number(first) and _is_number(second))
+def _go_together(first: pa.Array, second: pa.Array) -> bool:
+    """Whether one column can hold both. Long whole numbers, such as ids, do not fit in floats."""
+    if not (_is_number(first.type) and _is_number(second.type)):
+        return bool(first.type == second.type)
+    tables = [pa.table({"values": values}) for values in (first, second)]
+    try:
+        pa.concat_tables(tables, promote_options="permissive")
+    except pa.ArrowInvalid:
+        return False
+    return True
