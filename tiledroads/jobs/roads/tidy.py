@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from tiledroads.jobs.roads.gaps import dead_ends
+from tiledroads.jobs.roads.gaps import FADING, dead_ends
 from tiledroads.jobs.roads.graph import Graph
-from tiledroads.kernels.arrays import Bools, norm, unit
+from tiledroads.kernels.arrays import Bools, norm, sum_by, unit
 
 SHORTEST_SPUR_M = 8.0
 SPUR_RADII = 1.6
 """A stub to the corner of a square end is 1.41 times as long as the road's half width."""
+_STRAIGHT_COSINE = 0.9
 
 
 def at_border(graph: Graph) -> Bools:
@@ -45,16 +46,19 @@ def without_spurs(graph: Graph) -> Graph:
 
 
 def _without_hooks(graph: Graph) -> Graph:
-    """A lone stub at a road's end leaves no fork, only a last step sideways to the mask's edge."""
-    hook = np.zeros(len(graph.edges), bool)
-    for tip, base in (graph.edges.T, graph.edges.T[::-1]):
-        radius = graph.nodes["radius"][base]
-        hook |= (
-            (graph.degree[tip] == 1)
-            & (graph.nodes["radius"][tip] < 0.6 * radius)
-            & (graph.lengths < 2 * radius)
-        )
-    return graph.keeping(~hook)
+    """A lone stub at a road's end leaves no fork, only a last step sideways to the mask's edge.
+
+    A step straight on to a certain end is the road itself.
+    """
+    edge, side = np.nonzero((graph.degree == 1)[graph.edges])
+    tip, base = graph.edges[edge, side], graph.edges[edge, 1 - side]
+    neighbours = sum_by(graph.edges.ravel(), graph.edges[:, ::-1].ravel(), len(graph.nodes))
+    before = np.where(graph.degree[base] == 2, neighbours[base] - tip, tip).astype(np.int64)
+    turn = (unit(graph.between(before, base)) * unit(graph.between(base, tip))).sum(axis=1)
+    radius = graph.nodes["radius"][base]
+    is_hook = (graph.nodes["radius"][tip] < 0.6 * radius) & (graph.lengths[edge] < 2 * radius)
+    is_hook &= (turn < _STRAIGHT_COSINE) | (graph.nodes["evidence"][tip] < FADING)
+    return graph.keeping(np.bincount(edge[is_hook], minlength=len(graph.edges)) == 0)
 
 
 def smoothed(graph: Graph) -> Graph:
