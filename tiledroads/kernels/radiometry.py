@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from tiledroads.kernels.arrays import Bytes, Floats
 
 _STEP, _CELL = 4, 8
+_AT_ONCE = 2**17
+"""Values that stay in the CPU's cache."""
 
 
 class Stretch(NamedTuple):
@@ -21,10 +23,14 @@ class Stretch(NamedTuple):
     def to_bytes(self, values: NDArray[Any]) -> Bytes:
         if values.dtype == np.uint8 and self == Stretch():
             return values
-        scaled = values.astype(np.float32).clip(self.low, self.high)
-        scaled -= self.low
-        scaled *= 255 / (self.high - self.low)
-        return np.asarray(np.rint(scaled, out=scaled), np.uint8)
+        result, span = np.empty(values.size, np.uint8), self.high - self.low
+        flat = values.ravel()
+        for part in (np.s_[at : at + _AT_ONCE] for at in range(0, len(flat), _AT_ONCE)):
+            above = np.subtract(flat[part], self.low, dtype=np.float32)[None]
+            cv2.threshold(above, span, 0, cv2.THRESH_TRUNC, dst=above)
+            cv2.threshold(above, 0, 0, cv2.THRESH_TOZERO, dst=above)
+            cv2.convertScaleAbs(above, result[None, part], 255 / span)
+        return result.reshape(values.shape)
 
 
 def cells_of(image: Floats) -> tuple[Floats, Floats]:
