@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from tiledroads.jobs.roads.sheet import ClusterSheet as ClusterSheet
     from tiledroads.jobs.roads.sheet import clusters as clusters
     from tiledroads.jobs.score import score as score
+    from tiledroads.jobs.vehicles.pipeline import vehicles as vehicles
+    from tiledroads.jobs.vehicles.plan import estimate_vehicles as estimate_vehicles
+    from tiledroads.jobs.vehicles.traffic import Traffic as Traffic
     from tiledroads.training.tune import train as train
 
 __version__ = VERSION
@@ -28,15 +31,18 @@ _HOMES = {
     "ClusterSheet": "jobs.roads.sheet",
     "Comparison": "jobs.compare.comparison",
     "RoadNetwork": "jobs.roads.network",
+    "Traffic": "jobs.vehicles.traffic",
     "clusters": "jobs.roads.sheet",
     "compare": "jobs.compare.pipeline",
     "estimate": "jobs.roads.estimate",
+    "estimate_vehicles": "jobs.vehicles.plan",
     "evaluate": "jobs.roads.evaluate",
     "extract": "jobs.roads.pipeline",
     "road_mask": "jobs.roads.lazy_mask",
     "run_demo": "demo.run",
     "score": "jobs.score",
     "train": "training.tune",
+    "vehicles": "jobs.vehicles.pipeline",
 }
 
 

@@ -2,17 +2,15 @@
 
 import math
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import shapely
 from geopandas import GeoSeries
-from pyproj import CRS
 
 from tiledroads.assess.apls import apls
 from tiledroads.assess.lines import Lines, edges_of, length_within, nodes_of, offset_rmse
+from tiledroads.assess.plane import on_one_plane, share
 from tiledroads.errors import InputError
-from tiledroads.geo.crs import centred_on, check_on_globe, reproject
 
 
 @dataclass(frozen=True)
@@ -41,48 +39,23 @@ def score_networks(proposal: GeoSeries, truth: GeoSeries, *, buffer_m: float = 5
     """
     if not 0 < buffer_m < math.inf:
         raise InputError(f"The buffer is {buffer_m} m. Give a positive number of metres.")
-    proposed, true = _on_one_plane(proposal, truth)
+    proposed, true = map(edges_of, on_one_plane(proposal, truth, _lines))
     proposal_m, truth_m = float(shapely.length(proposed).sum()), float(shapely.length(true).sum())
-    completeness = _share(length_within(true, proposed, buffer_m), truth_m)
-    correctness = _share(length_within(proposed, true, buffer_m), proposal_m)
+    completeness = share(length_within(true, proposed, buffer_m), truth_m)
+    correctness = share(length_within(proposed, true, buffer_m), proposal_m)
     product, total = completeness * correctness, completeness + correctness
     _, rmse_x, rmse_y = offset_rmse(nodes_of(proposed)[0], true, buffer_m)
     return NetworkScore(
         completeness=completeness,
         correctness=correctness,
-        quality=_share(product, total - product),
-        f1=_share(2 * product, total),
+        quality=share(product, total - product),
+        f1=share(2 * product, total),
         apls=apls(proposed, true),
         rmse_x_m=rmse_x,
         rmse_y_m=rmse_y,
         proposal_km=proposal_m / 1000,
         truth_km=truth_m / 1000,
     )
-
-
-def _share(part: float, whole: float) -> float:
-    return min(part / whole, 1.0) if whole else 0.0
-
-
-def _on_one_plane(proposal: GeoSeries, truth: GeoSeries) -> tuple[Lines, Lines]:
-    """The edges of both networks, in a projection centred on the truth if it has any lines."""
-    if (proposal.crs is None) != (truth.crs is None):
-        bare, other = ("proposal", "truth") if proposal.crs is None else ("truth", "proposal")
-        raise InputError(
-            f"The {bare} has no CRS, but the {other} has one. Give the {bare} its CRS, "
-            "for example with GeoSeries.set_crs or ogr2ogr -a_srs."
-        )
-    plane: CRS | None = None
-    networks = []
-    for name, series in (("truth", truth), ("proposal", proposal)):
-        lines = _lines(series, name)
-        points = shapely.get_coordinates(lines)
-        check_on_globe(points, series.crs, f"The {name}")
-        if series.crs is not None and len(lines):
-            plane = plane or centred_on(points, series.crs)
-            lines = shapely.transform(lines, partial(reproject, source=series.crs, target=plane))
-        networks.append(edges_of(lines))
-    return networks[1], networks[0]
 
 
 def _lines(series: GeoSeries, name: str) -> Lines:

@@ -29,6 +29,10 @@ Sources = Annotated[
 Overwrite = Annotated[bool, output_option("", "Replace outputs that exist.", "--overwrite")]
 Json = Annotated[bool, output_option("", "Print the result as one JSON object.", "--json")]
 Quiet = Annotated[bool, output_option("", "Print no progress and no summary.", "--quiet")]
+Page = Annotated[str | None, output_option("OUT.html", "Also write a page to look at.")]
+DryRun = Annotated[
+    bool, output_option("", "Read only the headers, and print the size of the job.", "--dry-run")
+]
 _FORMATS = ".gpkg, .parquet, .geojson, .fgb, .shp or .graphml; a path or an s3:// URL."
 
 
@@ -46,13 +50,8 @@ def extract(
         str | None,
         output_option("OUT.tif", "Also write each pixel's membership of the roads, 0 to 1."),
     ] = None,
-    report: Annotated[
-        str | None, output_option("OUT.html", "Also write a page to look at.")
-    ] = None,
-    dry_run: Annotated[
-        bool,
-        output_option("", "Read only the headers, and print the size of the job.", "--dry-run"),
-    ] = False,
+    report: Page = None,
+    dry_run: DryRun = False,
     overwrite: Overwrite = False,
     as_json: Json = False,
     quiet: Quiet = False,
@@ -125,17 +124,19 @@ def train(
 
 
 def score(
-    proposal: Annotated[str, typer.Argument(help="A network, a road mask or a class raster.")],
+    proposal: Annotated[str, typer.Argument(help="A network, polygons, or a raster of classes.")],
     truth: Annotated[str, typer.Argument(help="The truth, of the same kind, in any CRS.")],
     buffer: Annotated[
         float, typer.Option(metavar="METRES", help="Lines this close match each other.")
     ] = 5.0,
+    min_iou: Annotated[
+        float, typer.Option(metavar="SHARE", help="Polygons that overlap this much match.")
+    ] = 0.4,
     as_json: Json = False,
 ) -> None:
-    """Score a road network or a raster against the truth."""
-    result = asdict(tiledroads.score(proposal, truth, buffer_m=buffer))
-    lines = summaries.classes(result) if "kappa" in result else summaries.lines(result)
-    print_result(result, lines, as_json=as_json)
+    """Score a road network, polygons or a raster against the truth."""
+    result = asdict(tiledroads.score(proposal, truth, buffer_m=buffer, min_iou=min_iou))
+    print_result(result, summaries.score(result), as_json=as_json)
 
 
 @with_options(EvaluateOptions)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import tiledroads
-from tiledroads.cli.commands import Json, Overwrite, Quiet, output_option
+from tiledroads.cli.commands import Json, Overwrite, Page, Quiet, output_option
 from tiledroads.cli.declare import with_options
 from tiledroads.cli.terminal import print_result
 from tiledroads.jobs.compare.options import CompareOptions
@@ -27,9 +27,7 @@ def compare(
     output: Annotated[
         str, output_option("OUT.gpkg", "The changes, and the merged network.", "--output", "-o")
     ],
-    report: Annotated[
-        str | None, output_option("OUT.html", "Also write a page to look at.")
-    ] = None,
+    report: Page = None,
     overwrite: Overwrite = False,
     as_json: Json = False,
     quiet: Quiet = False,

@@ -40,6 +40,15 @@ def clusters(summary: Result) -> list[str]:
     return [*rows, f"Suggested: --road-clusters {','.join(map(str, summary['suggested']))}"]
 
 
+def score(result: Result) -> list[str]:
+    if "precision" not in result:
+        return classes(result) if "kappa" in result else lines(result)
+    return [
+        "F1 {f1:.3f} (precision {precision:.3f}, recall {recall:.3f})".format(**result),
+        "{matched:,} of {proposed:,} {compared} match one of {true:,} true".format(**result),
+    ]
+
+
 def lines(score: Result) -> list[str]:
     return [_headline(score), f"Quality {score['quality']:.3f}; {_rmse(score)} at the nodes"]
 

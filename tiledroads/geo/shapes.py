@@ -6,12 +6,13 @@ import geopandas as gpd
 import numpy as np
 import pyogrio
 import shapely
+from numpy.typing import NDArray
 
 from tiledroads.errors import InputError
 from tiledroads.geo.crs import WGS84, reproject
 from tiledroads.geo.grid import Grid
 from tiledroads.geo.paths import PathLike
-from tiledroads.geo.vector_files import file_and_layer, local_copy, read_layers
+from tiledroads.geo.vector_files import Layers, file_and_layer, local_copy, read_layers
 
 Vector: TypeAlias = gpd.GeoDataFrame | gpd.GeoSeries | PathLike
 
@@ -28,13 +29,25 @@ def read_features(vector: Vector, *kinds: str, attributes: bool = True) -> gpd.G
 
     Of OpenStreetMap data, the highways are read.
     """
-    layers: dict[str, gpd.GeoDataFrame]
+    return features_in(*named_layers(vector, attributes), *kinds)
+
+
+def named_layers(vector: Vector, attributes: bool, **which: Any) -> tuple[str, Layers]:
+    """What to call it in a message, and its layers as `read_layers` picks them."""
     if isinstance(vector, gpd.GeoDataFrame) and attributes:
-        name, layers = "The layer", {"": vector}
-    elif isinstance(vector, gpd.GeoDataFrame | gpd.GeoSeries):
-        name, layers = "The layer", {"": gpd.GeoDataFrame(geometry=vector.geometry)}
-    else:
-        name, layers = str(vector), read_layers(vector, attributes)
+        return "The layer", {"": vector}
+    if isinstance(vector, gpd.GeoDataFrame | gpd.GeoSeries):
+        return "The layer", {"": gpd.GeoDataFrame(geometry=vector.geometry)}
+    return str(vector), read_layers(vector, attributes, **which)
+
+
+def kinds_in(layer: gpd.GeoDataFrame) -> set[str]:
+    shapes = layer.geometry.to_numpy()
+    found = shapely.get_dimensions(shapes[~shapely.is_empty(shapes)])
+    return {kind for kind, dimensions in _DIMENSIONS.items() if dimensions in found}
+
+
+def features_in(name: str, layers: Layers, *kinds: str) -> gpd.GeoDataFrame:
     found = {key: _parts(layer, kinds) for key, layer in layers.items()}
     if len(full := [key for key, shapes in found.items() if len(shapes)]) > 1:
         raise InputError(
@@ -57,16 +70,24 @@ def read_coverage(vector: Vector) -> gpd.GeoSeries | None:
 
 
 def on_grid(shapes: gpd.GeoSeries, grid: Grid, source_crs: Any) -> shapely.STRtree:
-    """An index of the shapes, as (row, column) positions on the working grid.
+    """An index of the shapes, as (row, column) positions on the working grid."""
+    placed = grid_positions(shapes, grid, assumed_crs(shapes, source_crs))
+    return shapely.STRtree(placed[~shapely.is_missing(placed)])
 
-    Shapes with no CRS are in degrees if they could be, and else in the imagery's CRS.
-    """
+
+def assumed_crs(shapes: gpd.GeoSeries, source_crs: Any) -> Any:
+    """Shapes with no CRS are in degrees if they could be, and else in the imagery's CRS."""
     could_be_degrees = (np.abs(shapes.total_bounds) <= [180, 90, 360, 90]).all()
-    crs = shapes.crs or (WGS84 if could_be_degrees else source_crs)
+    return shapes.crs or (WGS84 if could_be_degrees else source_crs)
+
+
+def grid_positions(shapes: gpd.GeoSeries, grid: Grid, crs: Any) -> NDArray[Any]:
+    """The shapes on the working grid, with None for those that have no place on it."""
     placed = shapely.transform(
         shapes.to_numpy(), lambda points: grid.to_pixels(reproject(points, crs, grid.crs))
     )
-    return shapely.STRtree(placed[np.isfinite(shapely.bounds(placed)).all(axis=1)])
+    placed[~np.isfinite(shapely.bounds(placed)).all(axis=1)] = None
+    return np.asarray(placed)
 
 
 def _parts(layer: gpd.GeoDataFrame, kinds: tuple[str, ...]) -> gpd.GeoDataFrame:

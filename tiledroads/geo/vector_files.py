@@ -2,7 +2,7 @@
 
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -33,10 +33,11 @@ _WITH_ATTRIBUTES = {
 }
 
 
-def read_layers(name: PathLike, attributes: bool) -> Layers:
+def read_layers(name: PathLike, attributes: bool, main: Sequence[str] = ("edges",)) -> Layers:
+    """The layer that `FILE#LAYER` names; else the first of `main` that there is; else all."""
     file, asked = file_and_layer(name)
     with local_copy(file) as path:
-        return _read(name, path, asked, attributes)
+        return _read(name, path, asked, attributes, main)
 
 
 def file_and_layer(name: PathLike) -> tuple[str, str | None]:
@@ -108,7 +109,9 @@ def _read_layer(path: Path, layer: str, attributes: bool) -> pd.DataFrame:
     return frame
 
 
-def _read(name: PathLike, path: Path, asked: str | None, attributes: bool) -> Layers:
+def _read(
+    name: PathLike, path: Path, asked: str | None, attributes: bool, main: Sequence[str]
+) -> Layers:
     suffix = path.suffix.lower()
     try:
         if suffix in (".parquet", ".geoparquet"):
@@ -122,8 +125,7 @@ def _read(name: PathLike, path: Path, asked: str | None, attributes: bool) -> La
         names = [key for key, kind in pyogrio.list_layers(path) if kind]
         if asked is not None and asked not in names:
             raise InputError(f"{name} has no layer {asked!r}. It has {', '.join(names)}.")
-        if asked or "edges" in names:
-            names = [asked or "edges"]
+        names = [key for key in (asked, *main) if key in names][:1] or names
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Measured")  # Its M values are dropped.
             frames = {key: _read_layer(path, key, attributes) for key in names}

@@ -4,28 +4,51 @@ import geopandas as gpd
 
 from tiledroads.assess.classes import ClassScore, count_pairs, score_classes
 from tiledroads.assess.networks import NetworkScore, score_networks
+from tiledroads.assess.outlines import OutlineScore, score_outlines
 from tiledroads.errors import InputError
 from tiledroads.geo.classes import is_raster, paired_blocks
-from tiledroads.geo.shapes import Vector, read_shapes
+from tiledroads.geo.shapes import Vector, features_in, kinds_in, named_layers, read_shapes
+from tiledroads.geo.vector_files import Layers
 from tiledroads.jobs.roads.network import RoadNetwork
+from tiledroads.jobs.vehicles.traffic import Traffic
+
+Scored = RoadNetwork | Traffic | Vector
+_MAIN = "vehicles", "edges"
 
 
 def score(
-    proposal: RoadNetwork | Vector, truth: RoadNetwork | Vector, *, buffer_m: float = 5.0
-) -> NetworkScore | ClassScore:
-    """Compare two road networks, or two class rasters or road masks, in any two CRSs.
+    proposal: Scored, truth: Scored, *, buffer_m: float = 5.0, min_iou: float = 0.4
+) -> NetworkScore | OutlineScore | ClassScore:
+    """Compare two road networks, two sets of polygons, or two class rasters, in any two CRSs.
 
-    A network is a result of `extract`, a GeoDataFrame or a vector file.
+    Lines and polygons are a result of `extract` or `vehicles`, a GeoDataFrame or a vector file.
     """
     if is_raster(proposal) and is_raster(truth):
         return score_classes(count_pairs(paired_blocks(proposal, truth)))
     if is_raster(proposal) or is_raster(truth):
         raise InputError(
-            "A raster cannot be scored against lines. Give two of a kind: "
+            "A raster cannot be scored against lines or polygons. Give two of a kind: "
             "`extract --evidence mask` turns a road mask into lines."
         )
-    return score_networks(lines_of(proposal), lines_of(truth), buffer_m=buffer_m)
+    both = [named_layers(_vector_of(side), False, main=_MAIN) for side in (proposal, truth)]
+    kinds = {_kind(layers) for _, layers in both}
+    kind = "polygons" if "polygons" in kinds and "lines" not in kinds else "lines"
+    found, true = (features_in(*side, kind).geometry for side in both)
+    if kind == "polygons":
+        return score_outlines(found, true, min_iou=min_iou)
+    return score_networks(found, true, buffer_m=buffer_m)
 
 
 def lines_of(network: RoadNetwork | Vector) -> gpd.GeoSeries:
-    return read_shapes(network.edges if isinstance(network, RoadNetwork) else network, "lines")
+    return read_shapes(_vector_of(network), "lines")
+
+
+def _vector_of(scored: Scored) -> Vector:
+    if isinstance(scored, Traffic):
+        return scored.vehicles
+    return scored.edges if isinstance(scored, RoadNetwork) else scored
+
+
+def _kind(layers: Layers) -> str | None:
+    held = set().union(*map(kinds_in, layers.values()))
+    return next((kind for kind in ("lines", "polygons") if kind in held), None)

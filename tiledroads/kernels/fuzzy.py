@@ -43,10 +43,14 @@ def membership_table(centres: Floats, fuzziness: float, weights: Floats) -> Byte
 
     A look-up costs the same for any number of clusters, and gives the same on every CPU.
     """
-    levels = np.arange(2**_BITS, dtype=np.float32) * 2**_DROPPED + (2**_DROPPED - 1) / 2
-    colours = np.stack(np.meshgrid(levels, levels, levels, indexing="ij")).reshape(3, -1).T
-    total = (weights[:, None] * membership(colours, centres, fuzziness)).sum(axis=0)
+    total = (weights[:, None] * membership(table_colours(), centres, fuzziness)).sum(axis=0)
     return np.asarray(np.rint(255 * total), np.uint8)
+
+
+def table_colours() -> Floats:
+    """The colours that a table has a value for, in its order."""
+    levels = np.arange(2**_BITS, dtype=np.float32) * 2**_DROPPED + (2**_DROPPED - 1) / 2
+    return np.stack(np.meshgrid(levels, levels, levels, indexing="ij")).reshape(3, -1).T
 
 
 def look_up(table: Bytes, image: Bytes) -> Bytes:

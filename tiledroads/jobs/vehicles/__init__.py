@@ -1,0 +1,1 @@
+"""Vehicle outlines from drone and aerial imagery."""

@@ -1,0 +1,89 @@
+"""The user's roads: which vehicles are on them, and how many each edge has."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+import geopandas as gpd
+import numpy as np
+import pyarrow as pa
+import shapely
+
+from tiledroads.errors import InputError
+from tiledroads.geo.attributes import attributes_of, unused_name
+from tiledroads.geo.crs import check_on_globe, reproject
+from tiledroads.geo.mosaic import Mosaic
+from tiledroads.geo.shapes import Vector, assumed_crs, grid_positions, read_features
+from tiledroads.geo.vectors import VectorLayer
+from tiledroads.jobs.roads.network import RoadNetwork
+from tiledroads.kernels.arrays import Floats, Ints, least_by
+
+_RESERVED = {"edge_id", "vehicles", "vehicles_per_km", "observed_m", "fid", "geometry", "geom"}
+
+
+@dataclass(frozen=True)
+class Roads:
+    frame: gpd.GeoDataFrame
+    index: shapely.STRtree
+    """The same lines, on the working grid."""
+    reach: float
+    """In its pixels."""
+
+    @classmethod
+    def read(cls, given: RoadNetwork | Vector, mosaic: Mosaic, distance_m: float) -> Self:
+        frame = read_features(given.edges if isinstance(given, RoadNetwork) else given, "lines")
+        if frame.index.names == ["u", "v", "key"]:  # From OSMnx.
+            frame = frame.reset_index(allow_duplicates=True)
+        if mosaic.grid.crs is None and frame.crs is not None:
+            raise InputError(
+                "--roads has a CRS, but the picture has no georeferencing. Give lines with no CRS, "
+                "in the coordinates of the output, or georeference the picture."
+            )
+        if mosaic.grid.crs is not None:
+            frame = frame.set_crs(assumed_crs(frame.geometry, mosaic.source_crs))
+        check_on_globe(shapely.get_coordinates(frame.geometry), frame.crs, "--roads")
+        index = shapely.STRtree(grid_positions(frame.geometry, mosaic.grid, frame.crs))
+        reach = distance_m / mosaic.grid.resolution
+        if not len(index.query(shapely.box(*mosaic.extent), "dwithin", reach)):
+            raise InputError(
+                f"--roads has no line within {distance_m:g} m of the imagery. "
+                "Check its CRS, or drop --roads to keep every vehicle."
+            )
+        return cls(frame, index, reach)
+
+    def nearest(self, positions: Floats) -> Ints:
+        """The edge of each position, or -1 if none is near. The first wins a tie."""
+        point, edge = self.index.query_nearest(shapely.points(positions), self.reach)
+        first, result = least_by(point, edge), np.full(len(positions), -1)
+        result[point[first]] = edge[first]
+        return result
+
+    def counted(self, edge_ids: Ints, coverage: Any, resolution: float) -> pa.Table:
+        """The lines' own columns and the counts. Only the length that had imagery counts."""
+        observed = np.zeros(len(self.frame))
+        seen = self.index.query(coverage, "intersects")
+        lines = self.index.geometries[seen]
+        is_cut = ~shapely.covers(coverage, lines)
+        lines[is_cut] = shapely.intersection(lines[is_cut], coverage)
+        observed[seen] = (shapely.length(lines) * resolution).round(2)
+        counts = np.bincount(edge_ids, minlength=len(observed))
+        own, taken = attributes_of(self.frame), set(_RESERVED)
+        theirs = {name.lower() for name in own.column_names}
+        names = [unused_name(name, "road_", taken, theirs) for name in own.column_names]
+        density = (1000 * counts / np.where(observed > 0, observed, np.nan)).round(2)
+        return pa.table(
+            {
+                "edge_id": np.arange(len(counts)),
+                **dict(zip(names, own.columns, strict=True)),
+                "vehicles": counts,
+                "vehicles_per_km": pa.array(density, from_pandas=True),
+                "observed_m": observed,
+            }
+        )
+
+    def layer(self, columns: pa.Table, crs: Any) -> VectorLayer:
+        lines = self.frame.geometry.to_numpy()
+        if crs != self.frame.crs:
+            lines = shapely.transform(lines, partial(reproject, source=self.frame.crs, target=crs))
+        table = columns.append_column("geometry", pa.array(shapely.to_wkb(lines), pa.binary()))
+        return VectorLayer("LineString", crs, lambda: iter([table]))

@@ -1,0 +1,68 @@
+"""Vehicles as the holes in a road mask: its closing less itself (Li 2008)."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from tiledroads.kernels import morphology
+from tiledroads.kernels.arrays import Bools, Bytes, Floats, trim
+
+LENGTH_M, WIDTH_M, ELONGATION = (2.5, 19.0), (1.3, 3.8), (1.4, 8.0)
+_MARK_M, _CLOSING_M, _OPENING_M = 0.2, 1.8, 0.6
+"""Radii. The first spans a lane mark and the second a bus; the third removes slivers."""
+
+
+@dataclass(frozen=True)
+class Holes:
+    resolution: float
+
+    @property
+    def reach(self) -> int:
+        return self._blur + self._longest
+
+    def __call__(self, road: Bytes, valid: Bools) -> Floats:
+        """Boxes, each with the share of it that its hole fills. Those near the edge may vary."""
+        before, closing, after = self._steps
+        road = morphology.apply(road * valid, before)
+        holes = morphology.apply(morphology.apply(road, closing) - road, after)
+        holes = np.ascontiguousarray(trim(holes * valid, self._blur))
+        _, labels, stats, _ = cv2.connectedComponentsWithStats(holes)
+        least = 0.5 * LENGTH_M[0] * WIDTH_M[0] / self.resolution**2
+        could_be = (stats[:, 2:4].max(axis=1) < self._longest) & (stats[:, 4] >= least)
+        boxes = []
+        for label in np.flatnonzero(could_be[1:]) + 1:
+            left, top, wide, high, _ = stats[label]
+            box = _box_round(labels[top : top + high, left : left + wide] == label)
+            box[:2] += top + self._blur, left + self._blur
+            boxes.append(box)
+        found = np.reshape(boxes, (-1, 6))
+        length, width = found[:, 2:4].T * self.resolution
+        limits = (length, LENGTH_M), (width, WIDTH_M), (length / width, ELONGATION)
+        return np.asarray(found[np.all([(a <= x) & (x <= b) for x, (a, b) in limits], axis=0)])
+
+    @property
+    def _steps(self) -> tuple[list[morphology.Step], ...]:
+        mark, closing, opening = (
+            max(round(metres / self.resolution), 1) for metres in (_MARK_M, _CLOSING_M, _OPENING_M)
+        )
+        return [("close", mark)], [("close", closing)], [("open", opening)]
+
+    @property
+    def _blur(self) -> int:
+        """How far in from the edge the morphology is unsound."""
+        return sum(map(morphology.reach, self._steps))
+
+    @property
+    def _longest(self) -> int:
+        return math.ceil((LENGTH_M[1] + 1) / self.resolution)
+
+
+def _box_round(hole: Bools) -> Floats:
+    (column, row), (first, second), degrees = cv2.minAreaRect(cv2.findNonZero(hole.view(np.uint8)))
+    length, width = max(first, second) + 1, min(first, second) + 1
+    # Sixteenths add exactly, so every tile puts the centre at the same place.
+    centre = np.rint(16 * np.array([row, column])) / 16 + 0.5
+    angle = math.radians(degrees + 90 * (second > first))
+    return np.array([*centre, length, width, angle, min(hole.sum() / (length * width), 1)])

@@ -1,0 +1,1 @@
+"""Training the vehicle detector, mostly on drawn streets."""
