@@ -108,10 +108,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parts = {"accuracy": accuracy, "genetic": genetic_fit, "cost": cost}
     parser.add_argument("part", choices=parts)
+    parser.add_argument("folder", type=Path, nargs="?", default=Path(), help="for `cost`'s scene")
     parser.add_argument("--method", default="model")
     parser.add_argument("--model", help=accuracy.__doc__)
     parser.add_argument("--side", type=int, default=20_000)
-    parser.add_argument("--folder", type=Path, default=Path(tempfile.gettempdir(), "tiledroads"))
     arguments = parser.parse_args()
     parts[arguments.part](arguments)
 

@@ -7,11 +7,12 @@ import cv2
 import numpy as np
 
 from tiledroads.kernels import morphology
-from tiledroads.kernels.arrays import Bools, Bytes, Floats, trim
+from tiledroads.kernels.arrays import Bools, Bytes, Floats, Ints, trim
 
 LENGTH_M, WIDTH_M, ELONGATION = (2.5, 19.0), (1.3, 3.8), (1.4, 8.0)
 _MARK_M, _CLOSING_M, _OPENING_M = 0.2, 1.8, 0.6
 """Radii. The first spans a lane mark and the second a bus; the third removes slivers."""
+_VERGE_M = 1.2
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,10 @@ class Holes:
         return self._blur + self._longest
 
     def __call__(self, road: Bytes, valid: Bools) -> Floats:
-        """Boxes, each with the share of it that its hole fills. Those near the edge may vary."""
+        """Boxes and their confidence. Those within `reach` of the edge are not sound.
+
+        Confidence is the geometric mean of how well a hole fills its box and of the road round it.
+        """
         before, closing, after = self._steps
         road = morphology.apply(road * valid, before)
         holes = morphology.apply(morphology.apply(road, closing) - road, after)
@@ -34,8 +38,11 @@ class Holes:
         boxes = []
         for label in np.flatnonzero(could_be[1:]) + 1:
             left, top, wide, high, _ = stats[label]
-            box = _box_round(labels[top : top + high, left : left + wide] == label)
-            box[:2] += top + self._blur, left + self._blur
+            hole = labels[top : top + high, left : left + wide] == label
+            box, corner = _box_round(hole), np.add((top, left), self._blur)
+            box[:2] += corner
+            verge = round(_VERGE_M / self.resolution)
+            box[5] = math.sqrt(box[5] * _road_round(hole, road, corner, verge))
             boxes.append(box)
         found = np.reshape(boxes, (-1, 6))
         length, width = found[:, 2:4].T * self.resolution
@@ -57,6 +64,12 @@ class Holes:
     @property
     def _longest(self) -> int:
         return math.ceil((LENGTH_M[1] + 1) / self.resolution)
+
+
+def _road_round(hole: Bools, road: Bytes, corner: Ints, verge: int) -> float:
+    hole, (top, left) = np.pad(hole, verge), corner - verge
+    ring = (cv2.dilate(hole.view(np.uint8), np.ones((2 * verge + 1,) * 2, np.uint8)) > 0) & ~hole
+    return float(road[top:, left:][: len(ring), : ring.shape[1]][ring].mean())
 
 
 def _box_round(hole: Bools) -> Floats:

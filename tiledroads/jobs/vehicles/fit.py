@@ -21,6 +21,8 @@ _CAR_M = 4.5, 1.9
 _GREYISH = 0.25
 """The saturation at which a cluster's claim to be road has fallen to a third."""
 _ALIKE_LEVELS = 8
+_LOOKS, _MARGIN = 8, 32
+"""The windows that the road cluster is picked on, and the pixels read round each."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ def fit_scene(plan: Plan, engine: Engine) -> Fit:
     labels = genetic.memberships(histogram.colours, centres).argmax(axis=0)
     area = np.bincount(labels, histogram.counts, len(centres)) / histogram.counts.sum()
     count_cars = partial(_cars_in_each, mosaic, stretch, holes, label_table(centres), len(centres))
-    cars = np.sum(engine.each(count_cars, [window.box for window in windows]), axis=0)
+    cars = np.sum(engine.each(count_cars, [window.box for window in windows[:_LOOKS]]), axis=0)
     cars *= np.exp(-((np.ptp(centres, axis=1) / (centres.max(axis=1) + 1) / _GREYISH) ** 2))
     return Fit(stretch, centres, area, cars / (cars.sum() or 1))
 
@@ -100,10 +102,10 @@ def _cars_in_each(
     mosaic: Mosaic, stretch: Stretch, holes: Holes, table: Bytes, clusters: int, box: Box
 ) -> Floats:
     """The holes in each cluster, each counted by how like a car it is."""
-    planes = mosaic.read(box.grown(holes.reach), stretch)
+    planes = mosaic.read(box.grown(_MARGIN), stretch)
     labels, counts = fuzzy.look_up(table, planes[:3]), []
     for number in range(1, clusters + 1):
         found = holes((labels == number).view(np.uint8), planes[3].view(bool))
         misfit = (np.log(found[:, 2:4] * holes.resolution / _CAR_M) ** 2).sum(axis=1)
-        counts.append(found[:, 5] ** 2 @ np.exp(-8 * misfit))
+        counts.append(found[:, 5] ** 8 @ np.exp(-8 * misfit))
     return np.array(counts)

@@ -30,6 +30,8 @@ def any_vehicle(rng: Generator, heavy: float) -> Body:
         return Body(6 + 11 * rng.random() ** 2, rng.uniform(2.2, 2.6), 3.2, _truck)
     if rng.random() < 0.12:
         return Body(rng.uniform(4.7, 6.8), rng.uniform(1.9, 2.15), 2.2, _car)
+    if rng.random() < 0.14:  # Boxy city cars.
+        return Body(rng.uniform(3.1, 4), rng.uniform(1.5, 1.8), rng.choice([1.7, 2.01]), _car)
     length = rng.triangular(2.7, 4.5, 5.4)
     return Body(length, 1.3 + 0.12 * length + rng.normal(0, 0.1), 1.5, _car)
 

@@ -38,7 +38,7 @@ class Scene:
 
 def random_crop(scene: Scene, rng: Generator) -> tuple[Floats, Floats, Floats, Floats]:
     """The image; and for each cell, how central it is, its box's code, and whether it counts."""
-    scale = RESOLUTION / PIXEL * np.exp(rng.normal(0, 0.11))
+    scale = RESOLUTION / PIXEL * np.exp(rng.normal(0.02, 0.14))
     angle = rng.uniform(0, 2 * np.pi) if rng.random() < 0.8 else rng.integers(4) * np.pi / 2
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     linear = scale * turn * [rng.choice([-1, 1]), 1]
@@ -82,9 +82,11 @@ def _another_camera(image: Floats, rng: Generator) -> Floats:
     colour = 0 if rng.random() < 0.12 else rng.lognormal(-0.1, 0.35)
     mix = (colour * hue + (1 - colour) / 3)[:, :: rng.choice([1, -1], p=[0.88, 0.12])]
     cast = rng.normal(0, 0.25) + rng.normal(0, 0.08, 3) * (colour > 0)
-    image = np.asarray(cv2.transform(image, np.column_stack([mix * rng.lognormal(0, 0.25), cast])))
+    image = np.asarray(
+        cv2.transform(image, np.column_stack([mix * rng.lognormal(0.05, 0.3), cast]))
+    )
     image += np.float32(rng.uniform(-0.3, 0.3)) * np.abs(image)
-    if rng.random() < 0.15:  # Burnt-out highlights.
+    if rng.random() < 0.2:  # Burnt-out highlights.
         image = np.minimum(image, np.float32(rng.uniform(0.9, 2)))
     if (focus := rng.random()) < 0.55:
         soft = np.asarray(cv2.GaussianBlur(image, (5, 5), rng.uniform(0.4, 1.2)), np.float32)

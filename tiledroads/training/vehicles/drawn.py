@@ -114,7 +114,7 @@ def _cast_shadows(pen: Pen, solids: list[tuple[Pen, Body]], rng: Generator) -> N
         under.at(place.origin, place.heading).fill(outline, 255)
     for _ in range(rng.integers(20)):  # Of lamp posts.
         cast.at(_anywhere(rng)).fill(slab(0, 0.2, 0.2), 255, 8, (slab(0, 0.2, 0.2), 0))
-    depth = rng.uniform(0.3, 0.75) if rng.random() < 0.65 else 0
+    depth = rng.uniform(0.3, 0.88) if rng.random() < 0.68 else 0
     _darken(pen.image, cast.image, depth, rng.uniform(0.5, 1.2))
     _darken(pen.image, under.image, rng.uniform(0.1, 0.7), rng.uniform(1, 3))
 

@@ -16,7 +16,7 @@ _LENGTH = 120
 
 def street(pen: Pen, rng: Generator) -> list[Row]:
     lanes, lane = int(rng.integers(2, 7)), rng.uniform(2.5, 3.7)
-    asphalt, width = grey(rng, 55, 200), lanes * lane
+    asphalt, width = grey(rng, 30, 200), lanes * lane
     white = asphalt + grey(rng, 30, 150) * ([1, 0.8, -0.3] if rng.random() < 0.15 else 1)
     pen = pen.at(-_LENGTH / 2)
     pen.fill(slab(0, _LENGTH, width + rng.uniform(0, 12)), grey(rng, 90, 230, 0.05))
@@ -58,16 +58,16 @@ def _sign(pen: Pen, white: Floats, rng: Generator) -> None:
 
 
 def car_park(pen: Pen, rng: Generator) -> list[Row]:
-    length, count, asphalt = rng.uniform(15, 55), rng.integers(2, 6), grey(rng, 55, 210, 0.05)
+    length, count, asphalt = rng.uniform(15, 55), rng.integers(2, 6), grey(rng, 25, 210, 0.05)
     offsets = np.cumsum(np.resize([rng.uniform(9, 12), rng.uniform(4.9, 5.8)], count)) - 15
-    pen, white = pen.at(-length / 2), asphalt + rng.uniform(0, 130)
+    pen, white = pen.at(-length / 2), asphalt + rng.uniform(0, 150)
     pen.fill(slab(-2, length + 2, np.ptp(offsets) + 10) + 0.5j * offsets[[0, -1]].sum(), asphalt)
     rows = [pen.at(1j * offset) for offset in offsets]
-    doubled = rng.choice([0, 0, 0.2])
+    doubled, thickness = rng.choice([0, 0, 0.2]), rng.uniform(0, 0.15)
     for row in rows:
         for start in np.arange(0, length, 2.5):
             for place in {start - doubled, start + doubled}:
-                row.line(place - 2.4j, place + 2.4j, white)
+                row.fill(slab(place, place + thickness, 4.8), white)
             if rng.random() < 0.2:
                 row.fill(slab(0.8, 1.7, rng.uniform(1, 3), 1) + start, asphalt * 0.8)
     return [(row, length, True) for row in rows]

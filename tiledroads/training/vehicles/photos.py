@@ -14,7 +14,7 @@ from tiledroads.geo.shapes import on_grid, read_shapes
 from tiledroads.kernels import contrast
 from tiledroads.kernels.arrays import Bools, Bytes, Floats, trim
 from tiledroads.kernels.boxes import corners
-from tiledroads.kernels.detector import RESOLUTION, Detector
+from tiledroads.kernels.detector import RESOLUTION, Detector, without_doubles
 from tiledroads.kernels.radiometry import Stretch
 from tiledroads.options import SceneOptions
 from tiledroads.training.vehicles.bodies import Body, any_vehicle
@@ -25,7 +25,7 @@ _BORDER = round(2.5 / PIXEL)
 """Vehicles that the frame cuts often have no box."""
 _SLACK_M = 0.15
 """By which a box is larger than its vehicle."""
-_DOUBTFUL, _SURE = 0.12, 0.6
+_DOUBTFUL, _SURE = 0.12, 0.65
 
 
 def read_picture(path: Path, resolution: float) -> tuple[Bytes, Mosaic]:
@@ -56,8 +56,8 @@ def _turned(bounds: Floats, found: Floats) -> Floats:
     return np.array([*centre, *size / PIXEL, angle])
 
 
-def _detected(picture: Bytes, detector: Detector, threshold: float) -> Floats:
-    zoom = PIXEL / RESOLUTION
+def _detected(picture: Bytes, detector: Detector, threshold: float, larger: float = 1) -> Floats:
+    zoom = larger * PIXEL / RESOLUTION
     small = np.asarray(cv2.resize(picture, None, fx=zoom, fy=zoom), np.uint8).transpose(2, 0, 1)
     room = [(contrast.REACH, contrast.REACH + -side % contrast.CELL) for side in small.shape[1:]]
     valid = np.pad(np.ones(small.shape[1:], bool), room)
@@ -70,7 +70,9 @@ def _detected(picture: Bytes, detector: Detector, threshold: float) -> Floats:
 def model_labelled(path: Path, detector: Detector) -> Scene:
     """What an earlier detector is sure of counts as a vehicle, and what it doubts as unknown."""
     picture = read_picture(path, PIXEL)[0]
-    found = _detected(picture, detector, _DOUBTFUL)
+    # Small cars are easier to see enlarged, and one that is missed would be taught as ground.
+    looks = [_detected(picture, detector, _DOUBTFUL, larger) for larger in (1, 1.2, 1.4)]
+    found = without_doubles(np.concatenate(looks))
     known, is_sure = np.ones(picture.shape[:2], np.uint8), found[:, 5] >= _SURE
     for outline in corners(found[~is_sure] * [1, 1, 1, 1.5, 1, 1]):
         cv2.fillConvexPoly(known, outline[:, ::-1].astype(np.int32), (0,))

@@ -39,8 +39,8 @@ def gather(data: Path, cities: list[str], earlier: Detector | None, drawings: in
     drawn = [Scene.of(*draw_scene(rng, backdrops, vehicle)) for _ in range(drawings)]
     unlabelled = sorted(data.glob("roads/japan-train/*.tif"))
     japan = [photos.model_labelled(path, earlier) for path in unlabelled] if earlier else []
-    real = [(scenes, 4) for scenes in ([Scene.of(*frame) for frame in frames], japan) if scenes]
-    return [(drawn, BATCH - 4 * len(real)), *real]
+    real = [share for share in (([Scene.of(*f) for f in frames], 3), (japan, 3)) if share[0]]
+    return [(drawn, BATCH - sum(count for _, count in real)), *real]
 
 
 def train(shares: Shares, steps: int, earlier: Detector | None = None) -> bytes:
