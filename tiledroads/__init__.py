@@ -9,8 +9,11 @@ from tiledroads.version import VERSION
 
 if TYPE_CHECKING:
     from tiledroads.demo.run import run_demo as run_demo
+    from tiledroads.jobs.classes.result import ClassMap as ClassMap
     from tiledroads.jobs.compare.comparison import Comparison as Comparison
     from tiledroads.jobs.compare.pipeline import compare as compare
+    from tiledroads.jobs.landcover.pipeline import estimate_landcover as estimate_landcover
+    from tiledroads.jobs.landcover.pipeline import landcover as landcover
     from tiledroads.jobs.roads.estimate import estimate as estimate
     from tiledroads.jobs.roads.evaluate import evaluate as evaluate
     from tiledroads.jobs.roads.lazy_mask import road_mask as road_mask
@@ -19,6 +22,8 @@ if TYPE_CHECKING:
     from tiledroads.jobs.roads.sheet import ClusterSheet as ClusterSheet
     from tiledroads.jobs.roads.sheet import clusters as clusters
     from tiledroads.jobs.score import score as score
+    from tiledroads.jobs.texture.pipeline import estimate_texture as estimate_texture
+    from tiledroads.jobs.texture.pipeline import texture as texture
     from tiledroads.jobs.vehicles.pipeline import vehicles as vehicles
     from tiledroads.jobs.vehicles.plan import estimate_vehicles as estimate_vehicles
     from tiledroads.jobs.vehicles.traffic import Traffic as Traffic
@@ -28,6 +33,7 @@ __version__ = VERSION
 
 # Imported on first use, so that --help and a refused option answer at once.
 _HOMES = {
+    "ClassMap": "jobs.classes.result",
     "ClusterSheet": "jobs.roads.sheet",
     "Comparison": "jobs.compare.comparison",
     "RoadNetwork": "jobs.roads.network",
@@ -35,12 +41,16 @@ _HOMES = {
     "clusters": "jobs.roads.sheet",
     "compare": "jobs.compare.pipeline",
     "estimate": "jobs.roads.estimate",
+    "estimate_landcover": "jobs.landcover.pipeline",
+    "estimate_texture": "jobs.texture.pipeline",
     "estimate_vehicles": "jobs.vehicles.plan",
     "evaluate": "jobs.roads.evaluate",
     "extract": "jobs.roads.pipeline",
+    "landcover": "jobs.landcover.pipeline",
     "road_mask": "jobs.roads.lazy_mask",
     "run_demo": "demo.run",
     "score": "jobs.score",
+    "texture": "jobs.texture.pipeline",
     "train": "training.tune",
     "vehicles": "jobs.vehicles.pipeline",
 }

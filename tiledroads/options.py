@@ -10,7 +10,7 @@ import pkgutil
 import reprlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from tiledroads.errors import InputError
 
@@ -151,6 +151,9 @@ class Options:
 @dataclass(frozen=True, kw_only=True)
 class SceneOptions(Options):
     """How the imagery is read, and how the work is split."""
+
+    as_stored: ClassVar[bool] = False
+    """The job takes all bands and the source's own grid, be that georeferenced or not."""
 
     bands: tuple[int, ...] | None = option(
         None, _bands, "R,G,B", "Imagery",

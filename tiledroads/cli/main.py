@@ -13,7 +13,7 @@ import typer
 from typer.main import get_command
 
 import tiledroads
-from tiledroads.cli import commands, compare, vehicles
+from tiledroads.cli import classes, commands, compare, vehicles
 from tiledroads.cli.terminal import LogToStderr
 from tiledroads.errors import InputError, TiledroadsError
 
@@ -27,7 +27,8 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-for command, example in (commands.EXAMPLES | compare.EXAMPLES | vehicles.EXAMPLES).items():
+_EXAMPLES = commands.EXAMPLES | compare.EXAMPLES | vehicles.EXAMPLES | classes.EXAMPLES
+for command, example in _EXAMPLES.items():
     app.command(epilog=f"Example: tiledroads {command.__name__} {example}")(command)
 
 

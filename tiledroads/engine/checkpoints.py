@@ -46,7 +46,7 @@ class Checkpoints:
         self._found = folder.names() if folder else set()
         self._fit = ""
         self._names: dict[Region, str] = {}
-        self._stamps = _stamps(mosaic) if folder else [""] * len(mosaic.sources)
+        self._stamps = stamps_of(mosaic) if folder else [""] * len(mosaic.sources)
 
     def fitted(self, fit: Callable[[], Arrays], alike: Callable[[Arrays, Arrays], bool]) -> Arrays:
         """What was fitted on the sample. A new fit would redo every region for one replaced file.
@@ -101,14 +101,18 @@ class Checkpoints:
 
 @contextmanager
 def checkpoints_for(
-    mosaic: Mosaic, recipe: Callable[[], object], work_dir: str | None, output: PathLike | None
+    mosaic: Mosaic,
+    recipe: Callable[[], object],
+    work_dir: str | None,
+    output: PathLike | None,
+    weight: int = 1,
 ) -> Iterator[Checkpoints]:
     """`recipe` gives whatever decides the results, apart from the sources.
 
     A long run with no `work_dir` gets a folder beside its output, or in the user's cache, which
-    is removed once the block has succeeded.
+    is removed once the block has succeeded. With a `weight`, each pixel counts so many times.
     """
-    if not work_dir and mosaic.pixels <= LONG_RUN_PIXELS:
+    if not work_dir and weight * mosaic.pixels <= LONG_RUN_PIXELS:
         yield Checkpoints(mosaic, None)
         return
     beside = output is not None and not is_url(output)
@@ -118,7 +122,7 @@ def checkpoints_for(
         None if area is None else [polygon.wkb for polygon in area.geometries]
         for area in (mosaic.aoi, None if isinstance(excluded, Mosaic) else excluded)
     ]
-    masks = _stamps(excluded) if isinstance(excluded, Mosaic) else None
+    masks = stamps_of(excluded) if isinstance(excluded, Mosaic) else None
     grid = mosaic.grid.crs and mosaic.grid.crs.to_wkt(), tuple(mosaic.grid.transform)
     name = f"v{FORMAT}-{digest(VERSION, recipe(), grid, areas, masks)}"
     runs = {other for other in Folder(root).names() if other.startswith("v") and "-" in other}
@@ -136,7 +140,7 @@ def checkpoints_for(
             Path(root).expanduser().rmdir()
 
 
-def _stamps(mosaic: Mosaic) -> list[str]:
+def stamps_of(mosaic: Mosaic) -> list[str]:
     pool = ThreadPoolExecutor(16)
     try:
         stamps = list(pool.map(stamp, mosaic.sources))

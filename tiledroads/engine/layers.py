@@ -9,6 +9,7 @@ from uuid import uuid4
 import dask
 import dask.array as da
 import numpy as np
+from numpy.typing import NDArray
 
 from tiledroads.geo.box import Box
 from tiledroads.kernels.arrays import Bytes, round_up
@@ -34,14 +35,14 @@ class Region:
 
 @dataclass(frozen=True)
 class Layer:
-    """(plane, row, column) bytes over a region and a halo round it."""
+    """(plane, row, column) values over a region and a halo round it. Maps give bytes."""
 
-    array: da.Array | Bytes
+    array: da.Array | NDArray[Any]
     region: Region
     halo: int
 
     @classmethod
-    def read(cls, read: Callable[[Box], Bytes], region: Region, *, halo: int) -> Self:
+    def read(cls, read: Callable[[Box], NDArray[Any]], region: Region, *, halo: int) -> Self:
         """Reads at once, in the caller's thread, so that waiting for a server holds up no tile."""
         return cls(read(region.core.grown(halo)), region, halo)
 

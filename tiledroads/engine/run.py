@@ -33,9 +33,9 @@ class Engine(Protocol):
         """The results of each region's tasks, as it finishes."""
 
 
-def plan_regions(mosaic: Mosaic, tile_size: int) -> list[Region]:
+def plan_regions(mosaic: Mosaic, tile_size: int, side: int = REGION_SIDE) -> list[Region]:
     tile_size = round_up(tile_size, ALIGN)
-    across = min(max(REGION_SIDE // tile_size, 1), MAX_TILES_ACROSS)
+    across = min(max(side // tile_size, 1), MAX_TILES_ACROSS)
     squares = mosaic.cover(across * tile_size, ALIGN)
     return [Region(mosaic.shrunk(square).snapped(ALIGN), tile_size) for square in squares]
 

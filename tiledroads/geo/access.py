@@ -150,9 +150,9 @@ class Access:
 
 
 @contextmanager
-def opened(path: str) -> Iterator[Any]:
+def opened(path: str, access: Access | None = None) -> Iterator[Any]:
     """A dataset whose failures, at opening or reading, name the file."""
-    access = Access()
+    access = access or Access()
     with access.persist(
         path, "the header", lambda fresh: access.open(path, fresh=fresh)
     ) as dataset:

@@ -85,13 +85,13 @@ class _AsDataset:
 
     def read(self, bands: int | tuple[int, ...], *, window: Any, out_dtype: Any = None) -> Any:
         """A single band is the alpha."""
-        if isinstance(bands, int) and not self._has_alpha:
+        if isinstance(bands, int) and not self.has_alpha:
             return 1
         part = self._array[:, slice(*window[0]), slice(*window[1])][np.subtract(bands, 1)]
         return _computed(part, out_dtype)
 
     @cached_property
-    def _has_alpha(self) -> bool:
+    def has_alpha(self) -> bool:
         rows, columns = (np.linspace(0, side - 1, 7).astype(int)[1:-1] for side in self.shape)
         return looks_like_alpha(_computed(self._array[3, rows, columns], float))
 

@@ -1,4 +1,4 @@
-"""The working grid: square pixels of a known ground size, on which every job runs."""
+"""The grid on which a job runs: square pixels of a chosen ground size, or a source's own."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -32,9 +32,14 @@ class Grid:
         """Pixels of one metre, from a top left corner in a CRS of metres."""
         return cls(crs, Affine(1, 0, corner[0], 0, -1, corner[1]), 1.0)
 
+    @classmethod
+    def of_source(cls, source: Source) -> "Grid":
+        """Its pixels may be oblong or rotated. The resolution is their shorter side."""
+        return cls(source.crs, source.transform, min(pixel_size(source)))
+
     def transform_of(self, box: Box) -> Affine:
         ((x, y),) = self.to_map(np.array([box.corner], float))
-        return Affine(self.transform.a, 0, x, 0, self.transform.e, y)
+        return Affine(*self.transform[:2], x, *self.transform[3:5], y)
 
     def to_map(self, positions: Floats) -> Floats:
         return _to_map(self.transform, positions)

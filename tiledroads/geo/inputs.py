@@ -62,6 +62,11 @@ def describe_all(
             f"{first.path} holds {first.dtype} and {other.path} {other.dtype}. "
             "Convert them to one type, or run them separately."
         )
+    if options.as_stored and (other := next((s for s in sources if s.count != first.count), None)):
+        raise InputError(
+            f"{first.path} has {first.count} band(s) and {other.path} {other.count}. "
+            "Give files with the same bands, or choose some with --bands."
+        )
     if len(sources) > 1 and any(source.crs is None for source in sources):
         raise InputError("Pictures with no georeferencing make no mosaic. Give one at a time.")
     return sources

@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 import rasterio
 import shapely
+from numpy.typing import NDArray
 from pyproj import CRS
 
 from tiledroads.errors import InputError
@@ -20,7 +21,7 @@ from tiledroads.geo.access import opened
 from tiledroads.geo.box import Box
 from tiledroads.geo.classes import is_raster
 from tiledroads.geo.crs import near_longitude, parse_crs, reproject
-from tiledroads.geo.grid import Grid, common_crs, plan_grid
+from tiledroads.geo.grid import Grid, common_crs, pixel_size, plan_grid
 from tiledroads.geo.inputs import Sources, describe_all
 from tiledroads.geo.paths import expand
 from tiledroads.geo.reader import Patch, Reader
@@ -55,22 +56,22 @@ class Mosaic:
         cls,
         named: Sources,
         options: SceneOptions,
-        resolution: float,
+        resolution: float | None,
         *,
-        coarsest: float,
+        coarsest: float = math.inf,
         is_mask: bool = False,
     ) -> Self:
+        """With no `resolution`, the grid is the first source's own."""
         sources = describe_all(named, options, coarsest=coarsest, is_mask=is_mask)
-        grid, crs = plan_grid(sources, resolution), common_crs(sources)
+        grid = plan_grid(sources, resolution) if resolution else Grid.of_source(sources[0])
+        crs = common_crs(sources)
         if options.crs and crs is None:
             raise InputError("A picture with no georeferencing has no place in a CRS. Drop --crs.")
         output_crs = parse_crs(options.crs, "--crs") if options.crs else crs
         mosaic = cls(grid, sources, tuple(map(grid.footprint, sources)), output_crs, is_mask)
         if output_crs and not (output_crs.is_projected or output_crs.is_geographic):
             raise InputError(f"{options.crs} is no map. Give --crs a projected or geographic CRS.")
-        if options.aoi is not None:
-            mosaic = mosaic.restricted(areas.read_area(options.aoi, grid, crs))
-        mosaic._check_size()
+        mosaic = mosaic.within(options.aoi)
         if is_raster(options.exclude):
             return replace(
                 mosaic, excluded=mosaic.overlay(options.exclude, options, nodata=math.nan)
@@ -93,6 +94,13 @@ class Mosaic:
             self.grid, masks, tuple(map(self.grid.footprint, masks)), self.output_crs, True
         )
 
+    def within(self, aoi: Any) -> Self:
+        """Restricted to --aoi, if there is one, and refused if it is too large."""
+        area = None if aoi is None else areas.read_area(aoi, self.grid, self.source_crs)
+        mosaic = self if area is None else self.restricted(area)
+        mosaic._check_size()
+        return mosaic
+
     def restricted(self, aoi: shapely.STRtree) -> Self:
         kept = np.unique(self._index.query(aoi.geometries, "intersects")[1])
         if not len(kept):
@@ -113,6 +121,11 @@ class Mosaic:
     def pixels(self) -> int:
         """Overlapping sources count twice, but never for more than the extent."""
         return min(sum((box & self.extent).area for box in self.footprints), self.extent.area)
+
+    @property
+    def pixel_area(self) -> float:
+        """Square metres, on a grid that is the first source's own."""
+        return math.prod(pixel_size(self.sources[0]))
 
     @property
     def source_crs(self) -> CRS | None:
@@ -169,6 +182,18 @@ class Mosaic:
             np.copyto(planes[:, *part.within(box)], trim(own, collar.REACH), where=valid)
         return planes
 
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """Of the values that are read."""
+        return np.dtype(np.uint8 if self.sources[0].dtype == "uint8" else np.float32)
+
+    def values(self, box: Box) -> NDArray[Any]:
+        """All bands as the files hold them, and a last plane of validity (0 or 1)."""
+        planes = np.zeros((self.sources[0].count + 1, *box.shape), self.dtype)
+        for part, patch in self.patches(box):
+            _lay(planes[:, *part.within(box)], *patch)
+        return planes
+
     def patches(self, box: Box, indices: list[int] | None = None) -> Iterator[tuple[Box, Patch]]:
         """Each source's share of a box, in pieces, with the values that the files hold."""
         for index in indices or self.touching(box):
@@ -179,10 +204,7 @@ class Mosaic:
 
     def _paste(self, index: int, planes: Bytes, box: Box, stretch: Stretch) -> None:
         for part, (values, valid) in self.patches(box, [index]):
-            target = planes[:, *part.within(box)]
-            where = True if valid.all() else valid
-            np.copyto(target[:3], stretch.to_bytes(values), where=where)
-            np.copyto(target[3], 1, where=where)
+            _lay(planes[:, *part.within(box)], stretch.to_bytes(values), valid)
 
     def _pieces(self, reader: Reader, footprint: Box, box: Box) -> Iterator[tuple[Box, Patch]]:
         box &= footprint
@@ -239,6 +261,12 @@ class Mosaic:
                 f"The sources cover more than {MAX_PIXELS:,} working pixels. "
                 "Check their headers, or run each area by itself."
             )
+
+
+def _lay(planes: NDArray[Any], values: NDArray[Any], valid: Bools) -> None:
+    where = True if valid.all() else valid
+    np.copyto(planes[:-1], values, where=where)
+    np.copyto(planes[-1], 1, where=where)
 
 
 def bounded_cache() -> AbstractContextManager[object]:

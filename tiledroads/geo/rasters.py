@@ -1,8 +1,8 @@
-"""Writing rasters."""
+"""Writing rasters, and reading them back."""
 
 import json
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +12,10 @@ import rasterio.shutil
 from numpy.typing import NDArray
 from rasterio.windows import Window
 
-from tiledroads.geo.access import GDAL_ERRORS
+from tiledroads.geo.access import GDAL_ERRORS, opened
 from tiledroads.geo.box import Box
 from tiledroads.geo.grid import Grid
+from tiledroads.geo.legends import Category, write_legend
 from tiledroads.geo.mosaic import bounded_cache
 
 SUFFIXES = (".tif", ".tiff")
@@ -30,6 +31,8 @@ def write_cog(
     *,
     count: int = 1,
     about: dict[str, Any] | None = None,
+    band_names: Sequence[str] = (),
+    legend: Sequence[Category] = (),
 ) -> None:
     """A cloud-optimized GeoTIFF of `extent`, from (band, row, column) pieces in any order.
 
@@ -46,6 +49,10 @@ def write_cog(
                 plain, "w", "GTiff", *extent.shape[::-1], **profile, **storage, bigtiff="yes"
             ) as dataset:
                 dataset.update_tags(**{"tiledroads": json.dumps(about)} if about else {})
+                for band, name in enumerate(band_names, 1):
+                    dataset.set_band_description(band, name)
+                if legend:
+                    write_legend(dataset, path, legend)
                 for box, values in pieces:
                     if (part := box & extent).area:
                         window = Window.from_slices(*part.within(extent))
@@ -53,10 +60,21 @@ def write_cog(
                         dataset.write(values, window=window)
                         checksums.append((window, zlib.crc32(values.data)))
             packing = {"compress": "deflate", "level": 3, "bigtiff": "if_safer"}
-            rasterio.shutil.copy(plain, path, driver="COG", resampling="average", **packing)
+            resampling = "nearest" if legend else "average"
+            rasterio.shutil.copy(plain, path, driver="COG", resampling=resampling, **packing)
             with rasterio.open(path) as written:  # GDAL drops the errors of its last writes.
                 if any(zlib.crc32(written.read(window=at)) != crc for at, crc in checksums):
                     raise OSError("it does not read back as it was written")
     except GDAL_ERRORS as error:
         raise OSError(str(error.__cause__ or error)) from error
     plain.unlink()
+
+
+def read_back(path: str | Path, extent: Box, box: Box) -> NDArray[Any]:
+    """A box of the first band of what `write_cog` wrote. It is 0 beyond the extent."""
+    with opened(str(path)) as dataset:
+        values, part = np.zeros(box.shape, dataset.dtypes[0]), box & extent
+        if part.area:
+            window = Window.from_slices(*part.within(extent))
+            values[part.within(box)] = dataset.read(1, window=window)
+    return values

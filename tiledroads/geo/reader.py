@@ -68,7 +68,8 @@ class Reader:
         for top in range(window.top, window.bottom, rows):
             bottom = min(top + rows, window.bottom)
             cells = Box(top * down, window.left * across, bottom * down, window.right * across)
-            strips.append(_averaged(self._read_level(cells & self._level), cells, self._cell))
+            shrink = _picked if self.source.holds == "labels" else _averaged
+            strips.append(shrink(_filled(self._read_level(cells & self._level), cells), self._cell))
         values, valid = zip(*strips, strict=True)
         return np.concatenate(values, axis=1), np.concatenate(valid)
 
@@ -138,7 +139,8 @@ def _read(dataset: Any, source: Source, box: Box) -> Patch:
     valid = np.ones(box.shape, bool)
     if source.nodata is not None:
         with np.errstate(over="ignore"):  # The least float64 is -inf here, as are its pixels.
-            valid &= (values != source.nodata).any(axis=0)
+            has_data = values != source.nodata
+        valid &= has_data.all(axis=0) if source.holds == "heights" else has_data.any(axis=0)
     if source.alpha:
         valid &= dataset.read(source.alpha, window=window) > 0
     if source.has_mask_band:
@@ -163,13 +165,24 @@ def _confirm(dataset: Any, source: Source, box: Box) -> None:
     raise RasterioError("one of the files that it refers to cannot be opened")
 
 
-def _averaged(patch: Patch, cells: Box, cell: tuple[int, int]) -> Patch:
-    """The mean of each cell's valid pixels. Cells cut by the file's edge are filled out."""
+def _filled(patch: Patch, cells: Box) -> Patch:
+    """Cells cut by the file's edge are filled out."""
     values, valid = patch
     if valid.shape != cells.shape:
         more = [(0, whole - have) for whole, have in zip(cells.shape, valid.shape, strict=True)]
         values, valid = np.pad(values, [(0, 0), *more], "edge"), np.pad(valid, more, "edge")
-    size = cells.shape[1] // cell[1], cells.shape[0] // cell[0]
+    return values, valid
+
+
+def _picked(patch: Patch, cell: tuple[int, int]) -> Patch:
+    middles = tuple(slice(side // 2, None, side) for side in cell)
+    return patch[0][:, *middles], patch[1][middles]
+
+
+def _averaged(patch: Patch, cell: tuple[int, int]) -> Patch:
+    """The mean of each cell's valid pixels."""
+    values, valid = patch
+    size = valid.shape[1] // cell[1], valid.shape[0] // cell[0]
 
     def mean(plane: NDArray[Any]) -> NDArray[Any]:
         return cv2.resize(plane, size, interpolation=cv2.INTER_AREA)

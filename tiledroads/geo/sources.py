@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyproj
@@ -45,10 +45,19 @@ class Source:
     date: str | None = None
     array: Any = field(default=None, repr=False)
     """Stands in for the file, where the imagery is in memory."""
+    band_names: tuple[str, ...] = ()
+    """In lower case, from the descriptions or else the colour tags."""
+    holds: Literal["imagery", "heights", "labels"] = "imagery"
+    """Heights are missing where any band is. Labels are never averaged."""
+
+    @property
+    def count(self) -> int:
+        """Of the bands that are read."""
+        return 3 if self.palette is not None else len(self.bands) + len(self.other_bands)
 
 
 def describe_files(paths: tuple[str, ...], options: SceneOptions, *, is_mask: bool) -> Source:
-    """One file, or one for each of red, green and blue."""
+    """One file, or one for each band."""
     access = Access(options.sign, options.requester_pays)
 
     def header(path: str) -> Source:
@@ -95,13 +104,14 @@ def describe(
     if (
         is_mask
         and dataset.count == 2
-        and not options.bands
+        and not (options.bands or options.as_stored)
         and ColorInterp.alpha not in dataset.colorinterp
     ):
         raise InputError(f"{path} has two bands. Name the road's with --bands, such as --bands 2.")
     georeferencing = _georeferencing(path, dataset, options)
     tags = dataset.colorinterp
-    bands = _choose_bands(path, tags, dataset.descriptions, options.bands)
+    asked = options.bands or (_all_bands(dataset) if options.as_stored else None)
+    bands = _choose_bands(path, tags, dataset.descriptions, asked)
     nodata = dataset.nodata if options.nodata is None else options.nodata
     if is_mask and options.nodata is None and nodata == 0:
         nodata = None  # Masks declare it to draw their background transparent.
@@ -123,6 +133,9 @@ def describe(
         sidecars=tuple(dataset.files[1:]),
         access=access,
         is_our_output="tiledroads" in dataset.tags(),
+        band_names=tuple(
+            str(dataset.descriptions[b - 1] or tags[b - 1].name).lower() for b in bands
+        ),
     )
 
 
@@ -135,6 +148,13 @@ def _usable_overviews(dataset: Any) -> tuple[int, ...]:
     has_own_file = any(name.lower().endswith(".msk") for name in dataset.files)
     is_lost = has_mask_band(dataset) and (has_own_file or dataset.driver != "GTiff")
     return () if is_lost else tuple(dataset.overviews(1))
+
+
+def _all_bands(dataset: Any) -> tuple[int, ...]:
+    alpha = _alpha_band(dataset, ())
+    if alpha and dataset.driver == "xarray" and not dataset.has_alpha:
+        alpha = None
+    return tuple(band for band in range(1, dataset.count + 1) if band != alpha) or (1,)
 
 
 def _alpha_band(dataset: Any, bands: tuple[int, ...]) -> int | None:
@@ -196,6 +216,8 @@ def _georeferencing(
         if options.pixel_size:
             raise InputError(f"{path} is georeferenced and has its own scale. Drop --pixel-size.")
         return dataset.transform, crs
+    if options.as_stored and not options.pixel_size:
+        return dataset.transform if placed else Affine.identity(), None
     if not options.pixel_size:
         raise InputError(
             f"{path} has no {'CRS' if placed else 'georeferencing'}. Give --source-crs if it has "

@@ -22,7 +22,7 @@ _CORNERS = np.array([(0, 0), (0, BLOCK), (BLOCK, 0), (BLOCK, BLOCK)], float)
 
 
 def warp_blocks(reader: Reader, grid: Grid, blocks: list[Box]) -> Iterator[tuple[Box, Patch]]:
-    """Those of a row of blocks that the source reaches, resampled bilinearly.
+    """Those of a row of blocks that the source reaches, resampled bilinearly unless labels.
 
     Unless it runs aslant, the row is read at once: a striped file would be decoded for each block.
     """
@@ -41,10 +41,11 @@ def warp_blocks(reader: Reader, grid: Grid, blocks: list[Box]) -> Iterator[tuple
         else:
             values, valid = reader.read(window)
         if valid.any():
-            yield block, _resampled((values, valid), corners - window.corner)
+            mix = reader.source.holds != "labels"
+            yield block, _resampled((values, valid), corners - window.corner, mix)
 
 
-def _resampled(patch: Patch, corners: Floats) -> Patch:
+def _resampled(patch: Patch, corners: Floats, mix: bool) -> Patch:
     """`corners` are the block's, in the patch's pixels."""
     values, valid = patch
     down, right = (corners[[2, 1]] + corners[3] - corners[0] - corners[[1, 2]]) / 2
@@ -57,8 +58,9 @@ def _resampled(patch: Patch, corners: Floats) -> Patch:
         flags = method | cv2.WARP_INVERSE_MAP
         return cv2.warpAffine(plane, matrix, (BLOCK, BLOCK), flags=flags, borderMode=border)
 
-    planes = np.stack([resample(plane, cv2.INTER_LINEAR, cv2.BORDER_REPLICATE) for plane in values])
+    method = cv2.INTER_LINEAR if mix else cv2.INTER_NEAREST
+    planes = np.stack([resample(plane, method, cv2.BORDER_REPLICATE) for plane in values])
     inside = resample(valid.view(np.uint8), cv2.INTER_NEAREST, cv2.BORDER_CONSTANT).view(bool)
-    if not valid.all():
+    if mix and not valid.all():
         inside &= resample(valid * np.uint8(255), cv2.INTER_LINEAR, cv2.BORDER_REPLICATE) == 255
     return planes, inside

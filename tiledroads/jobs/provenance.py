@@ -10,6 +10,7 @@ from tiledroads.version import VERSION
 
 _HOW_IT_RAN = {"workers", "scheduler", "work_dir", "sign", "requester_pays", "tile_size"}
 _FILES = {"model", "hints", "aoi", "exclude", "speeds"}
+_FILES |= {"training", "training_image", "heights", "terrain"}
 _MOST_SOURCES = 1000
 
 

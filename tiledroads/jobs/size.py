@@ -25,7 +25,13 @@ def check_tile_count(mosaic: Mosaic, tile_size: int) -> None:
 
 
 def size_of(
-    mosaic: Mosaic, regions: list[Region], options: SceneOptions, *, halo: int, tile_bytes: int
+    mosaic: Mosaic,
+    regions: list[Region],
+    options: SceneOptions,
+    *,
+    halo: int,
+    tile_bytes: int,
+    region_bytes: int = _REGION_BYTES,
 ) -> dict[str, Any]:
     """`tile_bytes` is the memory that the job needs for each pixel of a tile and its halo."""
     grid = mosaic.grid
@@ -44,7 +50,7 @@ def size_of(
         for window in windows
         for index in mosaic.touching(window)
     )
-    region = _REGION_BYTES * max(region.core.grown(halo).area for region in regions)
+    region = region_bytes * max(region.core.grown(halo).area for region in regions)
     tile = tile_bytes * max(region.tiles[0].grown(halo).area for region in regions)
     threads = thread_count(options.workers)
     return {

@@ -1,0 +1,177 @@
+"""A seeded sample of the labelled pixels, of bounded size, whatever the tiles and workers."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import cv2
+import numpy as np
+
+from tiledroads.engine.run import Engine
+from tiledroads.errors import InputError
+from tiledroads.geo.box import Box
+from tiledroads.geo.labels import Labels, Values
+from tiledroads.geo.legends import Category
+from tiledroads.geo.warp import BLOCK
+from tiledroads.jobs.classes.legend import legend_of
+from tiledroads.jobs.classes.plan import Plan, Scene
+from tiledroads.kernels.arrays import Bools, Floats, Ints, round_up, trim
+from tiledroads.kernels.classifiers import inliers
+from tiledroads.kernels.windows import MAX_STRIDE
+
+MIN_SAMPLES = 10
+_MOST_IN_CLASS, _MOST_IN_ALL = 20_000, 160_000
+_FEWEST_BLOCKS, _MOST_BLOCKS = 8, 1000
+"""That a class is sampled from, if it has them. The most is for scattered points."""
+_SCAN = 4 * BLOCK
+
+_log = logging.getLogger("tiledroads")
+
+
+@dataclass(frozen=True)
+class Sample:
+    plan: Plan
+    engine: Engine
+    legend: list[Category]
+    pixels: Ints
+    """How many each class has among all the labels."""
+    positions: Ints
+    """(sample, 2), block after block."""
+    classes: Ints
+    """Places in the legend."""
+    is_trusted: Bools
+    """False near the border of a label."""
+
+    @property
+    def priors(self) -> Floats:
+        weights = self.pixels ** float(self.plan.options.priors == "labels")
+        return np.asarray(weights / weights.sum())
+
+    def where(self, kept: Bools) -> Self:
+        arrays = ("positions", "classes", "is_trusted")
+        return replace(self, **{name: getattr(self, name)[kept] for name in arrays})
+
+    def measure(self, function: Callable[..., Floats], reach: int) -> Floats:
+        """Join the (feature, sample) results of `function(rows, columns, *blocks)`."""
+        changes = np.diff(self.positions // BLOCK, axis=0).any(axis=1)
+        groups = np.split(self.positions, np.flatnonzero(changes) + 1)
+        read = partial(_measure, self.plan.training, function, round_up(reach, MAX_STRIDE))
+        return np.concatenate(self.engine.each(read, groups), axis=1)
+
+    def require(self, least: int, among: Bools | None = None, of: str = "") -> None:
+        classes = self.classes if among is None else self.classes[among]
+        counts = np.bincount(classes, minlength=len(self.legend)).tolist()
+        few = [f"{c.name} has {n}" for c, n in zip(self.legend, counts, strict=True) if n < least]
+        if few:
+            raise InputError(
+                f"A class needs {least} labelled pixels with {of or 'imagery'}, but in "
+                f"{self.plan.labels.name} class {', class '.join(few[:10])}. "
+                "Label more of it, or leave it out."
+            )
+
+    def inliers(self, features: Floats, among: Bools | None = None) -> Bools:
+        """Which of the samples, or of those `among` them, to learn from."""
+        classes = self.classes if among is None else self.classes[among]
+        share = self.plan.options.outliers
+        default = 0.2 if self.plan.labels.raster is None else 0
+        return inliers(features, classes, default if share is None else share)
+
+
+def draw_sample(plan: Plan, engine: Engine) -> Sample:
+    labels, options = plan.labels, plan.options
+    squares = [box for box in plan.training.imagery.cover(_SCAN, BLOCK) if labels.draw.reaches(box)]
+    found = engine.each(partial(_count, labels, plan.most_classes), squares)
+    counts = {block: tally for square in found for block, tally in square.items()}
+    totals: Counter[int] = Counter()
+    for tally in counts.values():
+        totals.update(tally)
+    _check_classes(totals, plan)
+    legend = legend_of(values := sorted(totals), labels, options.class_names)
+    quota = min(_MOST_IN_CLASS, _MOST_IN_ALL // len(values))
+    blocks = _choose_blocks(counts, quota, np.random.default_rng(options.seed))
+    rates = {value: quota / sum(counts[block][value] for block in blocks) for value in values}
+    shrink = int(labels.raster is None) if options.shrink is None else options.shrink
+    pick = partial(_pick, plan.training, labels, rates, shrink, options.seed)
+    picked = np.concatenate(engine.each(pick, blocks))
+    classes, is_inner = np.searchsorted(values, picked[:, 2]), picked[:, 3] > 0
+    # Points, lines and narrow shapes are all border, and are trusted as they are.
+    inner, every = (np.bincount(c, minlength=len(values)) for c in (classes[is_inner], classes))
+    is_trusted = is_inner | (inner < np.maximum(every / 5, 10 * MIN_SAMPLES))[classes]
+    pixels = np.array([totals[value] for value in values])
+    sample = Sample(plan, engine, legend, pixels, picked[:, :2], classes, is_trusted)
+    sample.require(MIN_SAMPLES)
+    return sample
+
+
+def _check_classes(totals: Counter[int], plan: Plan) -> None:
+    labels = plan.labels
+    if not totals:
+        raise InputError(
+            f"The labels in {labels.name} miss the imagery, or are all 0. "
+            "Check the CRS of both, or give labels of this area."
+        )
+    if len(totals) == 1:
+        only = labels.names.get(min(totals), min(totals))
+        raise InputError(
+            f"{labels.name} has only the class {only} on the imagery, and 0 is unlabelled. "
+            "Label at least two classes."
+        )
+    _check_count(len(totals), labels, plan.most_classes)
+    absent = [name for value, name in labels.names.items() if value not in totals]
+    if absent and labels.raster is None:
+        _log.warning(f"{labels.name} labels no pixel of the imagery as {', '.join(absent[:20])}.")
+
+
+def _check_count(count: int, labels: Labels, most: int) -> None:
+    if count > most:
+        raise InputError(
+            f"{labels.name} has over {most} classes. Check that it holds labels, or merge some."
+        )
+
+
+def _count(labels: Labels, most: int, square: Box) -> dict[Box, Counter[int]]:
+    drawn, counts = labels.draw(square), {}
+    for block in square.snapped(BLOCK).split(BLOCK):
+        part = drawn[(block & square).within(square)]
+        if top := int(part.max(initial=0)):
+            tally = cv2.calcHist([part], [0], None, [top], [1, top + 1]).ravel()
+            counts[block] = Counter({int(v) + 1: int(tally[v]) for v in np.flatnonzero(tally)})
+            _check_count(len(counts[block]), labels, most)
+    return counts
+
+
+def _choose_blocks(counts: dict[Box, Counter[int]], quota: int, rng: Any) -> list[Box]:
+    pixels: Counter[int] = Counter()
+    places: Counter[int] = Counter()
+    blocks, chosen = sorted(counts), []
+    for block in (blocks[index] for index in rng.permutation(len(blocks))):
+        tally = counts[block]
+        if any(places[v] < (_MOST_BLOCKS if pixels[v] < quota else _FEWEST_BLOCKS) for v in tally):
+            chosen.append(block)
+            pixels.update(tally)
+            places.update(tally.keys())
+    return sorted(chosen)
+
+
+def _pick(
+    scene: Scene, labels: Labels, rates: dict[int, float], shrink: int, seed: int, block: Box
+) -> Ints:
+    """Rows of row, column, label, and whether it is clear of the label's border."""
+    around: Values = labels.draw(block.grown(shrink))
+    square = np.ones((2 * shrink + 1,) * 2, np.uint8)
+    is_inner = trim(cv2.erode(around, square) == cv2.dilate(around, square), shrink)
+    drawn = trim(around, shrink) * (scene.imagery.values(block)[-1] > 0)
+    chances = np.zeros(int(max(drawn.max(), *rates)) + 1, np.float32)
+    chances[list(rates)] = list(rates.values())
+    rng = np.random.default_rng([seed, *(side % 2**32 for side in block.corner)])
+    at = np.nonzero(rng.random(block.shape, np.float32) < chances.take(drawn))
+    return np.column_stack([at[0] + block.top, at[1] + block.left, drawn[at], is_inner[at]])
+
+
+def _measure(scene: Scene, function: Callable[..., Floats], reach: int, positions: Ints) -> Floats:
+    box = Box(*positions.min(axis=0).tolist(), *(positions.max(axis=0) + 1).tolist())
+    box = box.snapped(MAX_STRIDE).grown(reach)
+    return function(*(positions - box.corner).T, *scene.read(box))

@@ -1,0 +1,45 @@
+"""The work on one tile: probabilities, smoothing, and what is kept of it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tiledroads.engine.checkpoints import Arrays
+from tiledroads.engine.layers import Layer, Region, Task, gather
+from tiledroads.geo.box import Box
+from tiledroads.jobs.classes.plan import Model, Planes, Scene
+from tiledroads.jobs.records import picture_record
+from tiledroads.kernels.arrays import Bytes, trim
+from tiledroads.kernels.smoothing import Smoothing
+
+
+@dataclass(frozen=True)
+class Mapper:
+    """All that a worker needs."""
+
+    scene: Scene
+    model: Model
+    smoothing: Smoothing
+    halo: int
+    keeps_probabilities: bool = False
+
+    def __call__(self, region: Region) -> list[Task]:
+        layers = [Layer.read(read, region, halo=self.halo) for read in self.scene.readers]
+        return gather(self._record, *layers, reach=self.halo)
+
+    def classify(self, *blocks: Planes) -> tuple[Bytes, Bytes]:
+        """Classes from 1, and their probabilities, without the halo."""
+        spare = self.halo - self.smoothing.reach
+        return self.smoothing(trim(self.model(*blocks), spare), trim(blocks[0][-1], spare) > 0)
+
+    def _record(self, tile: Box, *blocks: Planes) -> Arrays:
+        if not trim(blocks[0][-1], self.halo).any():
+            return {}
+        classes, probabilities = self.classify(*blocks)
+        record = picture_record("classes", tile, classes[None])
+        if not self.keeps_probabilities:
+            return record
+        # The class counts for the least step, so that only no-data has no probability at all.
+        is_class = classes == np.arange(1, len(probabilities) + 1, dtype=np.uint8)[:, None, None]
+        kept = np.maximum(probabilities, is_class) * (classes > 0)
+        return {**record, **picture_record("probabilities", tile, kept)}

@@ -1,0 +1,1 @@
+"""Land cover from imagery and laser heights (Kiema 2000)."""

@@ -1,0 +1,97 @@
+"""Heights above the ground, on the imagery's grid."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Self
+
+import cv2
+import numpy as np
+
+from tiledroads.errors import InputError
+from tiledroads.geo.box import Box
+from tiledroads.geo.mosaic import Mosaic
+from tiledroads.geo.overlays import lay_over
+from tiledroads.geo.warp import BLOCK
+from tiledroads.jobs.classes.plan import Planes
+from tiledroads.jobs.landcover.options import LandcoverOptions
+
+MAX_WINDOW_PX = 4096
+MAX_BANDS = 8
+_CELLS_ACROSS = 16
+_NEAR_ZERO = 1.0
+_DEEP = 1e9
+_LOOKS, _MOST_TRIES = 4, 64
+
+
+@dataclass(frozen=True)
+class Heights:
+    surface: Mosaic
+    terrain: Mosaic | None
+    window: int
+    """Pixels across the opening that estimates the ground. 0 where none is needed."""
+
+    @classmethod
+    def open(cls, imagery: Mosaic, options: LandcoverOptions) -> Self:
+        surface = lay_over(imagery, options.heights, options, "heights")
+        if surface.sources[0].count > MAX_BANDS:
+            raise InputError(
+                f"{surface.sources[0].path} has over {MAX_BANDS} bands. Give --heights heights alone."
+            )
+        if options.terrain is not None:
+            return cls(surface, lay_over(imagery, options.terrain, options, "heights"), 0)
+        if options.heights_are == "above-ground":
+            return cls(surface, None, 0)
+        if (window := options.ground_window / imagery.grid.resolution) > MAX_WINDOW_PX:
+            raise InputError(
+                f"--ground-window is over {MAX_WINDOW_PX:,} pixels. Give a smaller one, or --terrain."
+            )
+        return cls(surface, None, max(round(window), 3))
+
+    @property
+    def files(self) -> tuple[Mosaic, ...]:
+        return (self.surface,) if self.terrain is None else (self.surface, self.terrain)
+
+    def settled(self, imagery: Mosaic) -> Self:
+        """Heights whose estimated ground is mostly 0 are above ground already."""
+        extent, levels = imagery.extent & self.surface.extent, []
+        rng = np.random.default_rng(0)
+        for _ in range(_MOST_TRIES if self.window and extent.area else 0):
+            top, left = (extent.corner + rng.integers(extent.shape)).tolist()
+            planes, ground = self._with_ground(Box(top, left, top + 1, left + 1).snapped(BLOCK))
+            if (seen := ground[::4, ::4][planes[-1, ::4, ::4] > 0]).size:
+                levels.append(seen)
+            if len(levels) == _LOOKS:
+                break
+        is_level = levels and np.median(np.abs(np.concatenate(levels))) < _NEAR_ZERO
+        return replace(self, window=0) if is_level else self
+
+    def __call__(self, box: Box) -> Planes:
+        if self.terrain is not None:
+            planes, below = self.surface.values(box).astype(np.float32), self.terrain.values(box)
+            planes[:-1] -= below[0]
+            planes *= planes[-1] * below[-1]
+        elif self.window:
+            planes, ground = self._with_ground(box)
+            planes[:-1] -= ground * planes[-1]
+        else:
+            planes = self.surface.values(box)
+        return planes
+
+    def _with_ground(self, box: Box) -> tuple[Planes, Planes]:
+        """The ground is a grey opening of the lowest heights, in cells fixed to the grid."""
+        cell = 2 ** max(int(math.log2(self.window / _CELLS_ACROSS)), 0)
+        radius = max(round(self.window / cell / 2), 1)
+        around = box.snapped(cell).grown(2 * radius * cell)
+        planes = self.surface.values(around)
+        high = np.iinfo(np.uint8).max if planes.dtype == np.uint8 else np.finfo(np.float32).max
+        lowest = planes[:-1].min(axis=0)
+        lowest[planes[-1] == 0] = high
+        for _ in "rows", "columns":
+            lowest = reduce(np.minimum, (lowest[at::cell] for at in range(cell))).T
+        square = np.ones((2 * radius + 1,) * 2, np.uint8)
+        # Only windows centred on data count: one that barely touches it would lie on a roof.
+        floors = cv2.erode(np.ascontiguousarray(lowest), square)
+        floors[lowest == high] = 0 if planes.dtype == np.uint8 else -_DEEP
+        ground = cv2.dilate(floors, square).repeat(cell, axis=1).repeat(cell, axis=0)
+        return planes[:, *box.within(around)], ground[box.within(around)]

@@ -1,0 +1,1 @@
+"""Segmentation by texture (Reulke and Lippok 2008)."""
