@@ -3,16 +3,18 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import accumulate, pairwise, product
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 from uuid import uuid4
 
 import dask
-import dask.array as da
 import numpy as np
 from numpy.typing import NDArray
 
 from tiledroads.geo.box import Box
 from tiledroads.kernels.arrays import Bytes, round_up
+
+if TYPE_CHECKING:
+    import dask.array as da
 
 ALIGN = 64
 """Tiles start on multiples of this, which the model's stride and the contrast cells divide."""
@@ -37,7 +39,7 @@ class Region:
 class Layer:
     """(plane, row, column) values over a region and a halo round it. Maps give bytes."""
 
-    array: da.Array | NDArray[Any]
+    array: "da.Array | NDArray[Any]"
     region: Region
     halo: int
 
@@ -74,6 +76,8 @@ class Layer:
     def around(self, tile: Box, reach: int) -> Task:
         """One block, from a graph left unoptimised so that tiles go on sharing their inputs."""
         window = self.array[:, *tile.grown(reach).within(self.region.core.grown(self.halo))]
+        if isinstance(window, np.ndarray):
+            return window
         whole = _cut(window, [(side,) for side in window.shape[1:]])
         return whole.to_delayed(optimize_graph=False).item()
 
@@ -96,8 +100,10 @@ def gather(kernel: Callable[..., Any], *layers: Layer, reach: int) -> list[Task]
     ]
 
 
-def _cut(array: da.Array | Bytes, chunks: list[tuple[int, ...]]) -> da.Array:
+def _cut(array: "da.Array | Bytes", chunks: list[tuple[int, ...]]) -> "da.Array":
     """Pixels in memory are cut into views. Dask would copy them."""
+    import dask.array as da  # Slow to import, and a job that only gathers does without it.
+
     if isinstance(array, da.Array):
         recut: da.Array = array.rechunk((-1, *chunks), method="tasks")
         return recut

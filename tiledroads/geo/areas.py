@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import geopandas as gpd
 import numpy as np
 import shapely
 from rasterio import Affine, features
@@ -10,7 +9,6 @@ from rasterio import Affine, features
 from tiledroads.errors import InputError
 from tiledroads.geo.box import Box
 from tiledroads.geo.grid import Grid
-from tiledroads.geo.shapes import on_grid, read_shapes
 from tiledroads.kernels.arrays import Bools, Bytes
 
 _OUTLINE_STEP = 4
@@ -18,6 +16,10 @@ _OUTLINE_STEP = 4
 
 def read_area(area: Any, grid: Grid, source_crs: Any) -> shapely.STRtree:
     """A box as (west, south, east, north), a shapely polygon or a layer, as valid polygons."""
+    import geopandas as gpd  # Slow to import, and most runs have no area.
+
+    from tiledroads.geo.shapes import on_grid, read_shapes
+
     if isinstance(area, tuple):
         west, south, east, north = area
         east += 360 if west > east and max(abs(west), abs(east)) <= 180 else 0

@@ -47,6 +47,14 @@ class Grid:
     def to_pixels(self, points: Floats) -> Floats:
         return _to_pixels(self.transform, points)
 
+    def pixel_areas(self, positions: Floats) -> Floats:
+        """Square metres on the ground in the pixel at each position."""
+        corners = [self.to_map(positions + step) for step in np.eye(3, 2)]
+        a, b, c = (ground_distance(corners[at - 1], corners[at], self.crs) for at in range(3))
+        return (
+            np.sqrt((a + b + c) * (b + c - a) * (a + c - b) * (a + b - c)) / 2
+        )  # Heron's formula.
+
     def in_source(self, positions: Floats, source: Source) -> Floats:
         """The same places, as positions among a source's pixels."""
         points = reproject(self.to_map(positions), self.crs, source.crs)

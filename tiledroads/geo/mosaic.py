@@ -21,7 +21,7 @@ from tiledroads.geo.access import opened
 from tiledroads.geo.box import Box
 from tiledroads.geo.classes import is_raster
 from tiledroads.geo.crs import near_longitude, parse_crs, reproject
-from tiledroads.geo.grid import Grid, common_crs, pixel_size, plan_grid
+from tiledroads.geo.grid import Grid, common_crs, plan_grid
 from tiledroads.geo.inputs import Sources, describe_all
 from tiledroads.geo.paths import expand
 from tiledroads.geo.reader import Patch, Reader
@@ -124,8 +124,8 @@ class Mosaic:
 
     @property
     def pixel_area(self) -> float:
-        """Square metres, on a grid that is the first source's own."""
-        return math.prod(pixel_size(self.sources[0]))
+        """Square metres, in the middle of the extent."""
+        return float(self.grid.pixel_areas(np.reshape(self.extent, (1, 2, 2)).mean(axis=1))[0])
 
     @property
     def source_crs(self) -> CRS | None:

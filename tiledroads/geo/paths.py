@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tiledroads.errors import InputError, redact
-from tiledroads.geo.tables import read_text
 
 PathLike = str | os.PathLike[str]
 
@@ -73,6 +72,8 @@ def _matches(pattern: Path) -> list[Path]:
 
 def _listed(path: Path) -> list[str]:
     """One source a line, relative to the list or else to the current folder."""
+    from tiledroads.geo.tables import read_text  # With pandas, which is slow to import.
+
     lines = [line.strip().strip("\"'") for line in read_text(path).splitlines()]
     paths: list[str] = []
     problems: list[str] = []

@@ -33,6 +33,7 @@ def write_cog(
     about: dict[str, Any] | None = None,
     band_names: Sequence[str] = (),
     legend: Sequence[Category] = (),
+    threads: int = 1,
 ) -> None:
     """A cloud-optimized GeoTIFF of `extent`, from (band, row, column) pieces in any order.
 
@@ -60,6 +61,7 @@ def write_cog(
                         dataset.write(values, window=window)
                         checksums.append((window, zlib.crc32(values.data)))
             packing = {"compress": "deflate", "level": 3, "bigtiff": "if_safer"}
+            packing["num_threads"] = threads
             resampling = "nearest" if legend else "average"
             rasterio.shutil.copy(plain, path, driver="COG", resampling=resampling, **packing)
             with rasterio.open(path) as written:  # GDAL drops the errors of its last writes.

@@ -6,8 +6,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
-import pandas as pd
-
 from tiledroads.errors import InputError, require
 from tiledroads.options import SceneOptions
 
@@ -130,6 +128,7 @@ def _is_image(name: str) -> bool:
 
 def _period(text: str | None) -> tuple[datetime, datetime]:
     """A year, month, day or instant, or two of them round a slash. `..` leaves one end open."""
+    import pandas as pd
 
     def bound(part: str, side: str) -> datetime:
         if part.strip() in ("", ".."):

@@ -103,7 +103,7 @@ def standardisation(features: Floats) -> tuple[Floats, Floats]:
 def moments(features: Floats, groups: Ints, count: int) -> tuple[Floats, Floats]:
     """The mean and the covariance of each group."""
     members = [features[:, groups == group] for group in range(count)]
-    covariances = [np.atleast_2d(np.cov(member)) for member in members]
+    covariances = [np.atleast_2d(np.cov(member, bias=True)) for member in members]
     return np.array([member.mean(axis=1) for member in members]), np.array(covariances)
 
 

@@ -60,14 +60,14 @@ class ClassOptions(SceneOptions):
     outliers: float | None = option(
         None, number(0, 0.5), "SHARE", "Training",
         "Drop up to this share of a class's samples, if they look like another class. "
-        "Default: 0.2 for a layer, 0 for a raster.")
+        "Default: 0.1 for a layer, 0 for a raster.")
     priors: str = option(
         "labels", choice("labels", "equal"), "KIND", "Training",
         "How likely each class is beforehand: as common as its labels, or equal.")
     smooth: int | None = option(
         None, number(0, 255, whole=True), "PX", "Cleaning",
         "Average the probabilities over a window this wide, or 0. "
-        "Default: 5 for landcover, and twice --window for texture.")
+        "Default: 5 for landcover, and 2.5 times --window for texture.")
     min_size: int = option(
         12, number(0, 1000, whole=True), "PIXELS", "Cleaning",
         "Give smaller patches, and lines of one pixel, to their neighbours. 0 keeps them.")

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tiledroads.engine.checkpoints import Arrays, checkpoints_for
 from tiledroads.engine.cluster import engine_for
-from tiledroads.engine.run import Progress
+from tiledroads.engine.run import Progress, thread_count
 from tiledroads.engine.store import scratch_folder
 from tiledroads.geo import rasters
 from tiledroads.geo.box import Box
@@ -122,7 +122,10 @@ def _write(
             total[total == 0] = np.nan
             yield box, np.rint(planes * (1024 / total)) / 1024  # Fewer bits pack better.
 
-    write = partial(rasters.write_cog, grid=mosaic.grid, extent=mosaic.extent, about=made)
+    threads = thread_count(plan.options.workers)
+    write = partial(
+        rasters.write_cog, grid=mosaic.grid, extent=mosaic.extent, about=made, threads=threads
+    )
     if outputs.output is None:
         path = Path((folder := scratch_folder()).name, "classes.tif")
     else:

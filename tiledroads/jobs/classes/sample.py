@@ -76,7 +76,7 @@ class Sample:
         """Which of the samples, or of those `among` them, to learn from."""
         classes = self.classes if among is None else self.classes[among]
         share = self.plan.options.outliers
-        default = 0.2 if self.plan.labels.raster is None else 0
+        default = 0.1 if self.plan.labels.raster is None else 0
         return inliers(features, classes, default if share is None else share)
 
 

@@ -20,7 +20,6 @@ MAX_WINDOW_PX = 4096
 MAX_BANDS = 8
 _CELLS_ACROSS = 16
 _NEAR_ZERO = 1.0
-_DEEP = 1e9
 _LOOKS, _MOST_TRIES = 4, 64
 
 
@@ -84,14 +83,14 @@ class Heights:
         radius = max(round(self.window / cell / 2), 1)
         around = box.snapped(cell).grown(2 * radius * cell)
         planes = self.surface.values(around)
-        high = np.iinfo(np.uint8).max if planes.dtype == np.uint8 else np.finfo(np.float32).max
-        lowest = planes[:-1].min(axis=0)
-        lowest[planes[-1] == 0] = high
+        lowest, high = planes[:-1].min(axis=0), 255 if planes.dtype == np.uint8 else 2**30
+        if not planes[-1].all():
+            lowest[planes[-1] == 0] = high
         for _ in "rows", "columns":
             lowest = reduce(np.minimum, (lowest[at::cell] for at in range(cell))).T
         square = np.ones((2 * radius + 1,) * 2, np.uint8)
         # Only windows centred on data count: one that barely touches it would lie on a roof.
         floors = cv2.erode(np.ascontiguousarray(lowest), square)
-        floors[lowest == high] = 0 if planes.dtype == np.uint8 else -_DEEP
+        floors[lowest == high] = 0 if planes.dtype == np.uint8 else -high
         ground = cv2.dilate(floors, square).repeat(cell, axis=1).repeat(cell, axis=0)
         return planes[:, *box.within(around)], ground[box.within(around)]

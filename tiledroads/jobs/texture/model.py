@@ -14,9 +14,10 @@ from tiledroads.kernels import fields
 from tiledroads.kernels.arrays import Bytes, Floats, Ints
 from tiledroads.kernels.classifiers import Classifier, discriminants
 from tiledroads.kernels.radiometry import Stretch
+from tiledroads.kernels.smoothing import relaxed
 from tiledroads.kernels.textures import equalising_table
 
-DIRECTIONS = 20
+DIRECTIONS = 32
 POOLING = 0.3
 _ANNEALED_SAMPLES = 2000
 
@@ -27,9 +28,10 @@ class TextureModel:
     directions: Floats
     """(direction, feature), which the features are reduced to."""
     classifier: Classifier
+    smooth: int
 
     @classmethod
-    def learn(cls, texture: Texture, sample: Sample) -> Self:
+    def learn(cls, texture: Texture, smooth: int, sample: Sample) -> Self:
         terms = len(fields.offsets(texture.order)) + 1 if texture.has_fields else 0
         sample.require(max(MIN_SAMPLES, 2 * terms))
         texture = replace(texture, stretch=_stretch(sample))
@@ -47,7 +49,7 @@ class TextureModel:
         classifier = Classifier.fit(
             reduced[:, kept], sample.classes[kept], owners, sample.priors, pooling=POOLING
         )
-        return cls(texture, directions, classifier)
+        return cls(texture, directions, classifier, smooth)
 
     @property
     def fingerprint(self) -> Floats:
@@ -62,7 +64,9 @@ class TextureModel:
             for total, weight in zip(reduced, weights, strict=True):
                 total += weight * plane
         cells = self.classifier.probabilities(reduced.reshape(len(reduced), -1))
-        return cells.reshape(-1, *shape).repeat(stride, axis=2).repeat(stride, axis=1)
+        valid = blocks[0][-1].reshape(shape[0], stride, -1).any(axis=1)
+        cells = cells.reshape(-1, *shape) * valid.reshape(*shape, stride).any(axis=2)
+        return relaxed(cells, self.smooth // stride).repeat(stride, axis=2).repeat(stride, axis=1)
 
 
 def _stretch(sample: Sample) -> Stretch:

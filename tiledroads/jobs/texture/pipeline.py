@@ -16,7 +16,7 @@ from tiledroads.jobs.classes.result import ClassMap
 from tiledroads.jobs.texture.features import Texture
 from tiledroads.jobs.texture.model import TextureModel
 from tiledroads.jobs.texture.options import TextureOptions
-from tiledroads.kernels.smoothing import Smoothing
+from tiledroads.kernels.smoothing import ROUNDS, Smoothing
 
 MAX_CLASSES = 64
 _OTHER_SCALE = 1.25
@@ -56,15 +56,15 @@ def _plan(source: Sources, options: TextureOptions) -> Plan:
         taught = open_imagery(options.training_image, elsewhere)[1]
         _check_alike(imagery, taught)
     features = Texture.unfitted(options)
-    smooth = 2 * options.window if options.smooth is None else options.smooth
+    smooth = 5 * options.window // 2 if options.smooth is None else options.smooth
     return Plan(
         title="Texture classes",
         options=options,
         scene=Scene(imagery),
         training=Scene(taught),
         labels=open_labels(taught, options),
-        learn=partial(TextureModel.learn, features),
-        model_reach=features.reach,
+        learn=partial(TextureModel.learn, features, smooth),
+        model_reach=features.reach + ROUNDS * (smooth // 2),
         smoothing=Smoothing(smooth, options.min_size),
         most_classes=MAX_CLASSES,
     )

@@ -1,0 +1,172 @@
+"""The accuracy of `landcover` and `texture`.
+
+python benchmarks/classes.py [landcover labels textures response streets]
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import cv2
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import rasterio
+import shapely
+from data import DATA, load_judge, require_data
+from rasterio import features
+
+import tiledroads
+
+LAND, TEXTURES = DATA / "landcover", DATA / "textures"
+METHODS = ("combined", "gmrf", "binomial", "glcm", "laws")
+STREETS = {"window": 7, "smooth": 9, "scales": 2}
+
+
+def read(path: Path) -> Any:
+    with rasterio.open(path) as source:
+        return source.read(1)
+
+
+def write_like(model: Path, path: Path, plane: Any) -> Path:
+    with rasterio.open(model) as source:
+        place = source.transform @ source.transform.scale(source.height / len(plane))
+        size = *plane.shape[::-1], 1
+        with rasterio.open(path, "w", "GTiff", *size, source.crs, place, plane.dtype) as target:
+            target.write(plane, 1)
+    return path
+
+
+def accuracy(training: Any, scored: Any, **options: Any) -> float:
+    options = {"heights": LAND / "heights.tif", **options}
+    found = tiledroads.landcover(LAND / "image.tif", training=training, **options).to_numpy()
+    truth = read(LAND / "truth.tif")
+    return float((found == truth)[scored & (truth > 0)].mean())
+
+
+def landcover(folder: Path) -> None:
+    truth = read(LAND / "truth.tif")
+    rows, _ = np.indices(truth.shape)
+    left, top = read(LAND / "training.tif") > 0, rows < len(truth) // 2
+    halves = {"left": left, "right": ~left, "top": top, "bottom": ~top}
+    for name, half in halves.items():
+        write_like(LAND / "truth.tif", folder / f"{name}.tif", truth * half)
+    raw = {"smooth": 0, "min_size": 0}
+    plain = {"no_shadows": True, "no_index": True, **raw}
+    variants: dict[str, dict[str, Any]] = {
+        "Default": {},
+        "Without heights": {"heights": None},
+        "`--no-shadows`": {"no_shadows": True},
+        "Without heights, `--no-shadows`": {"heights": None, "no_shadows": True},
+        "`--no-index`": {"no_index": True},
+        "`--heights-are above-ground`": {"heights_are": "above-ground"},
+        "`--smooth 0 --min-size 0`": raw,
+        "Plain maximum likelihood on the bands": {"heights": None, **plain},
+        "`--method minimum-distance`": {"method": "minimum-distance"},
+        "`--method parallelepiped`": {"method": "parallelepiped"},
+    }
+    print(f"| Trained on the half at the | {' | '.join(halves)} |\n|---|---|---|---|---|")
+    for title, options in variants.items():
+        scores = [accuracy(folder / f"{n}.tif", ~half, **options) for n, half in halves.items()]
+        print(f"| {title} | {' | '.join(f'{score:.3f}' for score in scores)} |")
+
+
+def labels(folder: Path) -> None:
+    """The training half as polygons of up to 8 m, and then as an imperfect map would have them."""
+    with rasterio.open(LAND / "training.tif") as source:
+        drawn, place, crs = source.read(1), source.transform, source.crs
+    rows, columns = np.indices(drawn.shape) // 16
+    parcels = (drawn + 8 * ((rows + columns) % 2)).astype(np.uint8)
+    shapes = features.shapes(parcels, drawn > 0, transform=place)
+    records = [{"geometry": shape, "properties": {"class": value % 8}} for shape, value in shapes]
+    exact = gpd.GeoDataFrame.from_features(records, crs)
+    wrong, rng = exact.copy(), np.random.default_rng(0)
+    is_wrong = rng.random(len(wrong)) < 0.2
+    wrong.loc[is_wrong, "class"] = rng.choice([1, 2, 4], is_wrong.sum())
+    layers = {
+        "Exact": exact,
+        "Shifted 1.5 m": exact.set_geometry(exact.translate(1.1, 1.1)),
+        "A fifth relabelled at random": wrong,
+    }
+    print("| Layer | Default | `--shrink 0 --outliers 0` |\n|---|---|---|")
+    for title, layer in layers.items():
+        cleaned, raw = (
+            accuracy(layer, drawn == 0),
+            accuracy(layer, drawn == 0, shrink=0, outliers=0),
+        )
+        print(f"| {title} | {cleaned:.3f} | {raw:.3f} |")
+
+
+def error(mosaic: Path = TEXTURES / "mosaic.tif", **options: Any) -> str:
+    given = {
+        "training": TEXTURES / "training.truth.tif",
+        "training_image": TEXTURES / "training.tif",
+    }
+    found = tiledroads.texture(mosaic, **given | options).to_numpy()
+    truth = read(TEXTURES / "mosaic.truth.tif")
+    truth = cv2.resize(truth, found.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+    return f"{(found != truth).mean():.1%}"
+
+
+def textures(folder: Path) -> None:
+    for method in METHODS:
+        print(method, error(method=method))
+
+
+def response(folder: Path) -> None:
+    """Only the mosaic is changed: the training plates stay as they are."""
+    mosaic, rng = TEXTURES / "mosaic.tif", np.random.default_rng(0)
+    grey, cases = read(mosaic), {"Default": {}}
+    for level in (10, 25):
+        noisy = (grey + rng.normal(0, level, grey.shape)).round().clip(0, 255).astype(np.uint8)
+        path = write_like(mosaic, folder / f"noise-{level}.tif", noisy)
+        cases[f"Noise of {level} grey levels"] = {"mosaic": path}
+    for scale in (0.9, 1.1, 1.2):
+        resized = cv2.resize(grey, None, fx=scale, fy=scale, interpolation=cv2.INTER_LANCZOS4)
+        path = write_like(mosaic, folder / f"scale-{scale}.tif", resized)
+        cases[f"Scaled by {scale}"] = {"mosaic": path}
+    varied = {"order": (1, 2, 6), "scales": (1,), "window": (11, 29), "laws_length": (3, 7)}
+    for name, values in varied.items():
+        cases |= {f"`--{name.replace('_', '-')} {value}`": {name: value} for value in values}
+    unused = {"order": ("glcm", "laws"), "laws_length": ("gmrf", "binomial", "glcm")}
+    print(f"| Error | {' | '.join(f'`{m}`' for m in METHODS)} |\n|---|---|---|---|---|---|")
+    for title, case in cases.items():
+        skipped = [method for name in case for method in unused.get(name, ())]
+        errors = ["" if m in skipped else error(method=m, **case) for m in METHODS]
+        print(f"| {title} | {' | '.join(errors)} |", flush=True)
+
+
+def street_labels(scene: Path) -> gpd.GeoDataFrame:
+    """Road near the true centrelines, and not road well away from them."""
+    with rasterio.open(scene) as source:
+        frame = gpd.GeoSeries([shapely.box(*source.bounds)], crs=source.crs)
+    frame = frame.to_crs(frame.estimate_utm_crs())
+    lines = gpd.read_file(scene.with_suffix(".truth.geojson")).to_crs(frame.crs).union_all()
+    areas = [lines.buffer(3) & frame[0], frame[0] - lines.buffer(7)]
+    return gpd.GeoDataFrame({"class": [1, 2]}, geometry=areas, crs=frame.crs).to_crs(4326)
+
+
+def street_score(taught: list[Path], scored: list[Path], folder: Path, **options: Any) -> str:
+    judge, tallies = load_judge(), []
+    given = {"training": pd.concat(map(street_labels, taught)), "training_image": taught}
+    chances, roads = folder / "chances.tif", folder / "roads.gpkg"
+    for scene in scored:
+        tiledroads.texture(scene, probability=chances, overwrite=True, **given, **options)
+        tiledroads.extract(chances, roads, evidence="mask", bands=1, overwrite=True)
+        tallies.append(judge.compare_files(roads, scene.with_suffix(".truth.geojson")))
+    return "{f1:.3f} / {apls:.3f}".format(**judge.summarise(tallies))
+
+
+def streets(folder: Path) -> None:
+    taught, scored = (sorted(DATA.glob(f"roads/vegas-{part}/*.tif")) for part in ("train", "test"))
+    print("F1 / APLS on vegas-test:", street_score(taught, scored, folder, **STREETS))
+
+
+if __name__ == "__main__":
+    require_data()
+    parts = {part.__name__: part for part in (landcover, labels, textures, response, streets)}
+    for asked in sys.argv[1:] or parts:
+        with tempfile.TemporaryDirectory() as scratch:
+            parts[asked](Path(scratch))
+        print()
