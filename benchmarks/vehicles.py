@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 import rasterio
 from data import require_data
+from rasterio.enums import Resampling
 from rasterio.windows import Window
 from timing import median_of_three
 
@@ -34,6 +35,16 @@ def frames(prefix: str = "") -> list[Path]:
     return sorted(require_data().glob(f"vehicles/{prefix}*.tif"))
 
 
+def coarsened(frame: Path, path: Path, pixel_size: float) -> Path:
+    with rasterio.open(frame) as fine:
+        rows, columns = (round(side * fine.res[0] / pixel_size) for side in fine.shape)
+        transform = rasterio.transform.from_bounds(*fine.bounds, columns, rows)
+        image = fine.read(out_shape=(3, rows, columns), resampling=Resampling.average)
+        with rasterio.open(path, "w", "GTiff", columns, rows, 3, fine.crs, transform, "uint8") as f:
+            f.write(image)
+    return path
+
+
 def accuracy(arguments: argparse.Namespace) -> None:
     """By the independent judge. --model may have {city}, which stands for the city scored."""
     with tempfile.TemporaryDirectory() as folder:
@@ -41,6 +52,8 @@ def accuracy(arguments: argparse.Namespace) -> None:
             model = arguments.model and arguments.model.format(city=city)
             for frame in frames(city):
                 output = Path(folder, f"{frame.stem}.gpkg")
+                if arguments.pixel_size:
+                    frame = coarsened(frame, output.with_suffix(".tif"), arguments.pixel_size)
                 tiledroads.vehicles(frame, output, method=arguments.method, model=model)
         judge = sys.executable, require_data() / "tools/judge_vehicles.py"
         for prefix in (*CITIES, ""):
@@ -111,6 +124,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, nargs="?", default=Path(), help="for `cost`'s scene")
     parser.add_argument("--method", default="model")
     parser.add_argument("--model", help=accuracy.__doc__)
+    parser.add_argument("--pixel-size", type=float, help="coarsen the frames to this first")
     parser.add_argument("--side", type=int, default=20_000)
     arguments = parser.parse_args()
     parts[arguments.part](arguments)
