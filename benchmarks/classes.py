@@ -21,7 +21,7 @@ import tiledroads
 
 LAND, TEXTURES = DATA / "landcover", DATA / "textures"
 METHODS = ("combined", "gmrf", "binomial", "glcm", "laws")
-STREETS = {"window": 7, "smooth": 9, "scales": 2}
+STREETS = {"window": 5, "smooth": 5}
 
 
 def read(path: Path) -> Any:

@@ -13,7 +13,7 @@ areas = [lines.buffer(3) & half, half - lines.buffer(7)]
 labels = gpd.GeoDataFrame({"class": [1, 2]}, geometry=areas, crs=known.crs)
 
 chances = folder / "street-probability.tif"
-small = {"window": 7, "smooth": 9, "scales": 2}  # A street is only some ten pixels wide.
+small = {"window": 5, "smooth": 5}  # A street is only some ten pixels wide.
 tiledroads.texture(
     imagery, training=labels, class_names="Road,Other", probability=chances, overwrite=True, **small
 )

@@ -10,6 +10,8 @@ EXPECTED = {
     "quick_start": r"f1=0\.9",
     "operator_workflow": r"Kappa 0\.[3-9]\d after\nOne tree over \d{4}",
     "own_probabilities": r"(completeness=0\.[7-9].*\n.*){2}",
+    "land_cover": r"Buildings, Grass, Pavement, Special, Trees> held-out accuracy 0\.9",
+    "streets_by_texture": r"f1=0\.[7-9]",
     "cluster": r"RoadNetwork: \d{3} edges",
     "stac": r"'observed_km2': 1\.[0-3].*2024-06-01",
     "vehicles": r"Found [4-6]\d of [4-6]\d",

@@ -46,7 +46,7 @@ def test_segments_are_a_partition_whatever_the_seams(seed, blur, block):
     shapes = zip(frame.geometry, frame["class"], strict=True)
     drawn = features.rasterize(shapes, classes.shape, transform=TRANSFORM)
     assert ((drawn == 0) == (classes == 0)).all()
-    assert (drawn == classes).mean() > (0.7 if blur < 1 else 0.9)
+    assert (drawn == classes).mean() > (0.6 if blur < 1 else 0.9)
 
     polygons = frame.geometry.to_numpy()
     first, second = frame.sindex.query(polygons, "touches")

@@ -72,7 +72,7 @@ def fit_binomial(values: Floats, sums: Floats, levels: int, seed: int = 0) -> Fl
 def gaussian_misfits(plane: Bytes, sums: Floats, fields: Floats) -> Iterator[Floats]:
     """What each field fails to predict."""
     for parameters in fixed_point(fields):
-        yield plane - np.tensordot(parameters, sums, 1)
+        yield np.asarray(plane - np.tensordot(parameters, sums, 1), np.float32)
 
 
 def binomial_misfits(plane: Bytes, sums: Floats, fields: Floats, levels: int) -> Iterator[Floats]:

@@ -91,7 +91,7 @@ def _small_parts(cores: Bools, min_size: int) -> Ints:
     cores[:, -1] = False  # So that no run goes on into the next row.
     count, parts = cv2.connectedComponents(cores.view(np.uint8))
     starts, stops = np.flatnonzero(np.diff(cores.ravel(), prepend=False)).reshape(-1, 2).T
-    part, lengths = parts.ravel()[starts], stops - starts
+    part, lengths = parts.ravel()[starts].astype(np.intp), stops - starts
     sizes = np.bincount(part, lengths, count) + 1
     for first, last in ((starts // width,) * 2, (starts % width, (stops - 1) % width)):
         least, most = np.full(count, cores.size), np.zeros(count, int)

@@ -46,19 +46,21 @@ def cooccurrence(
     pairs = np.minimum(image, other) * np.uint8(levels) + np.maximum(image, other)
     steps = (np.arange(256) % levels - np.arange(256) // levels) ** 2
     contrast = window.mean(translate(pairs, steps.clip(0, 255).astype(np.uint8)))
-    shares = np.arange(window.area + 1) / window.area
+    shares = np.arange(max(window.area + 1, 256)) / window.area
 
     def terms(entries: int) -> Floats:
         """What a count adds to the two sums, when it is spread over so many entries."""
         each = shares / entries
-        both = entries * np.column_stack([each**2, -each * np.log(np.maximum(each, 1e-300))])
+        both = entries * np.array([each**2, -each * np.log(np.maximum(each, 1e-300))])
         return both.astype(np.float32)
 
-    tables, sums = (terms(1), terms(2)), np.zeros((*contrast.shape, 2), np.float32)
+    tables, sums = (terms(1), terms(2)), np.zeros((2, *contrast.shape), np.float32)
     for low, high in combinations_with_replacement(range(levels), 2):
         if (marked := pairs == low * levels + high).any():
-            sums += tables[low != high].take(window.count(marked), axis=0)
-    return contrast, np.sqrt(sums[..., 0]), sums[..., 1]
+            counts = window.count(marked)
+            for total, table in zip(sums, tables[low != high], strict=True):
+                total += cv2.LUT(counts, table) if len(table) == 256 else table.take(counts)
+    return contrast, np.sqrt(sums[0]), sums[1]
 
 
 def laws_energies(grey: Bytes, length: int, step: int, window: Window) -> Iterator[Floats]:

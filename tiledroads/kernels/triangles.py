@@ -10,11 +10,14 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import Delaunay
 
-from tiledroads.kernels.arrays import Bools, Floats, Ints, spans, trim
+from tiledroads.kernels.arrays import Bools, Floats, Ints, least_by, spans, trim
 
 REACH = 2
 STEP = 4
 """A border between classes gets a vertex this often. Blocks start on multiples of it."""
+_SLIVER = 5
+_CENTRE = np.array([0.5, 0.5001])
+"""Of a pixel, just off the diagonal that two triangles may share."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ def pieces_of(classes: NDArray[Any], heights: Floats) -> Pieces:
     points, inner = np.argwhere(vertices(classes)), trim(classes, REACH)
     mesh = Delaunay(points)
     count, side = len(mesh.simplices), len(inner)
-    holder = mesh.find_simplex(np.indices(inner.shape).reshape(2, -1).T + (0.5, 0.5001))
+    holder = mesh.find_simplex(np.indices(inner.shape).reshape(2, -1).T + _CENTRE)
     # A triangle has the class of most of its pixels, or else of the pixel at its centre.
     values, codes = np.unique(inner, return_inverse=True)
     votes = np.bincount(holder * len(values) + codes.ravel(), minlength=count * len(values))
@@ -67,8 +70,22 @@ def pieces_of(classes: NDArray[Any], heights: Floats) -> Pieces:
     kind = values[votes.argmax(axis=1)].astype(np.int64)
 
     own, other = np.repeat(np.arange(count), 3), mesh.neighbors.ravel()
-    is_inside = (other >= 0) & (kind[own] == kind[other])
-    part = components(own[is_inside], other[is_inside], count)
+
+    def merged() -> tuple[Bools, Ints]:
+        is_inside = (other >= 0) & (kind[own] == kind[other])
+        return is_inside, components(own[is_inside], other[is_inside], count)
+
+    # Triangles that span a border can leave slivers, which go to their largest neighbour.
+    part = merged()[1]
+    sizes = np.bincount(part[holder], minlength=part.max() + 1)
+    sizes[part[own[other < 0]]] += _SLIVER  # It may go on in the next block.
+    ours, theirs = sizes[part[own]], sizes[part[other]]
+    edges = np.flatnonzero((ours < _SLIVER) & (theirs >= _SLIVER) & (kind[own] * kind[other] > 0))
+    edges = edges[least_by(part[own[edges]], -theirs[edges])]
+    taken = np.zeros(len(sizes), np.int64)
+    taken[part[own[edges]]] = kind[other[edges]]
+    kind = np.where(taken[part] > 0, taken[part], kind)
+    is_inside, part = merged()
     ends = points[mesh.simplices[:, [[1, 2], [2, 0], [0, 1]]].reshape(-1, 2)]
     is_border = ~is_inside & (own > other)
     faces = shapely.get_parts(shapely.polygonize(shapely.linestrings(ends[is_border])))

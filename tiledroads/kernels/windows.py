@@ -24,7 +24,7 @@ class Window:
 
     @classmethod
     def about(cls, side: int) -> "Window":
-        stride = MAX_STRIDE if side >= 20 else 2 if side >= 14 else 1
+        stride = MAX_STRIDE if side >= 20 else 2 if side >= 7 else 1
         return cls(side // stride // 2 * 2 + 1, stride)
 
     @property
@@ -39,14 +39,14 @@ class Window:
         cells = self._pooled(np.asarray(plane, np.float32))
         return np.asarray(cv2.blur(cells, (self.cells,) * 2), np.float32)
 
-    def count(self, marked: Bools) -> NDArray[np.uint16]:
+    def count(self, marked: Bools) -> NDArray[Any]:
         cells = self._pooled(marked.view(np.uint8) * np.uint8(self.stride**2))
-        counts = cv2.boxFilter(cells, cv2.CV_16U, (self.cells,) * 2, normalize=False)
-        return np.asarray(counts, np.uint16)
+        depth = cv2.CV_8U if self.area < 256 else cv2.CV_16U
+        return cv2.boxFilter(cells, depth, (self.cells,) * 2, normalize=False)
 
     def energy(self, response: Floats) -> Floats:
         """The logarithm of the mean magnitude."""
-        return np.log(self.mean(np.abs(response)) + np.float32(0.1))
+        return np.asarray(np.log(self.mean(np.abs(response)) + np.float32(0.1)))
 
     def _pooled(self, plane: NDArray[Any]) -> NDArray[Any]:
         for _ in range(self.stride // 2):  # OpenCV halves much faster than it quarters.

@@ -82,7 +82,8 @@ class Sample:
 
 def draw_sample(plan: Plan, engine: Engine) -> Sample:
     labels, options = plan.labels, plan.options
-    squares = [box for box in plan.training.imagery.cover(_SCAN, BLOCK) if labels.draw.reaches(box)]
+    imagery = plan.training.imagery
+    squares = list(filter(labels.draw.reaches, map(imagery.shrunk, imagery.cover(_SCAN, BLOCK))))
     found = engine.each(partial(_count, labels, plan.most_classes), squares)
     counts = {block: tally for square in found for block, tally in square.items()}
     totals: Counter[int] = Counter()

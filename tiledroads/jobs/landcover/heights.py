@@ -35,7 +35,7 @@ class Heights:
         surface = lay_over(imagery, options.heights, options, "heights")
         if surface.sources[0].count > MAX_BANDS:
             raise InputError(
-                f"{surface.sources[0].path} has over {MAX_BANDS} bands. Give --heights heights alone."
+                f"{surface.sources[0].path} has over {MAX_BANDS} bands. Give only heights."
             )
         if options.terrain is not None:
             return cls(surface, lay_over(imagery, options.terrain, options, "heights"), 0)
@@ -43,7 +43,7 @@ class Heights:
             return cls(surface, None, 0)
         if (window := options.ground_window / imagery.grid.resolution) > MAX_WINDOW_PX:
             raise InputError(
-                f"--ground-window is over {MAX_WINDOW_PX:,} pixels. Give a smaller one, or --terrain."
+                f"--ground-window is over {MAX_WINDOW_PX:,} pixels. Give less, or --terrain."
             )
         return cls(surface, None, max(round(window), 3))
 

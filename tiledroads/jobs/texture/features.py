@@ -80,7 +80,7 @@ class Texture:
     def _support(self) -> int:
         """How far a feature looks."""
         radius = max(fields.radius(self.order) * self.has_fields, self.laws_length // 2)
-        return self.window.reach + MAX_STRIDE + 2 ** (self.scales - 1) * (radius + 1)
+        return self.window.reach + MAX_STRIDE + ((radius + 1) << (self.scales - 1))
 
     def _at_scale(self, plane: Bytes, scale: int) -> Iterator[Floats]:
         window, step = self.window, 2**scale
