@@ -125,7 +125,7 @@ def _read(
         names = [key for key, kind in pyogrio.list_layers(path) if kind]
         if asked is not None and asked not in names:
             raise InputError(f"{name} has no layer {asked!r}. It has {', '.join(names)}.")
-        names = [key for key in (asked, *main) if key in names][:1] or names
+        names = [key for key in (asked, *main) if key and key in names][:1] or names
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Measured")  # Its M values are dropped.
             frames = {key: _read_layer(path, key, attributes) for key in names}
