@@ -12,11 +12,13 @@ import statistics
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 import rasterio
 from distributed import Client
-from rasterio.windows import Window
-from timing import big_scene, cost_of, extract_command, median_of_three
+from imagery import big_scene, pieces
+from runs import Run
+from timing import cost_of, median_cost
 
 import tiledroads
 
@@ -25,10 +27,14 @@ from scenes import assert_same
 from servers import dask_cluster, process, range_server
 
 
+def extract_command(source: Any, output: Path, **options: Any) -> list[object]:
+    return Run("extract", [source], options, output).shell
+
+
 def area(folder: Path) -> None:
     output = folder / "roads.gpkg"
     large_scene = big_scene(folder, 50_000)
-    small = median_of_three(*extract_command(big_scene(folder, 12_000), output))
+    small = median_cost(*extract_command(big_scene(folder, 12_000), output))
     large = cost_of(*extract_command(large_scene, output))
     per_pixel = large.seconds / 50**2 / (small.seconds / 12**2)
     print(f"50,000 px: {large.seconds:.0f} s, {per_pixel:.2f}x the time per pixel of 12,000 px")
@@ -82,25 +88,14 @@ def http(folder: Path) -> None:
 
 
 def files(folder: Path) -> None:
-    scene, pieces = big_scene(folder, 12_000), folder / "pieces"
-    pieces.mkdir(exist_ok=True)
-    with rasterio.open(scene) as dataset:
-        for index in range(400):
-            window = Window(index % 20 * 600, index // 20 * 600, 600, 600)
-            place = {"crs": dataset.crs, "transform": dataset.window_transform(window)}
-            with rasterio.open(
-                pieces / f"{index}.tif", "w", "GTiff", 600, 600, 3, dtype="uint8", **place
-            ) as piece:
-                piece.write(dataset.read(window=window))
-    assert_same(tiledroads.extract(scene), tiledroads.extract(pieces))
+    assert_same(*(tiledroads.extract(make(folder, 12_000)) for make in (big_scene, pieces)))
     print("One file and 400: the same network")
 
 
 def kills(folder: Path) -> None:
     scene, work, dice = big_scene(folder, 12_000), folder / "work", random.Random(0)
     shutil.rmtree(work, ignore_errors=True)
-    options = "--work-dir", work, "--tile-size", 256
-    command = extract_command(scene, folder / "killed.gpkg", *options)
+    command = extract_command(scene, folder / "killed.gpkg", work_dir=work, tile_size=256)
     written: dict[Path, int] = {}
     for _ in range(20):
         with process(*command):

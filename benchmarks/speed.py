@@ -1,54 +1,169 @@
-"""Time and peak memory of whole commands, beside the peers and beside decoding alone.
+"""Time and peak memory of every command, beside its peers and beside decoding alone.
 
-python benchmarks/speed.py SCRATCH_FOLDER [--side 12000] [--no-peers]
+python benchmarks/speed.py SCRATCH_FOLDER [peers inputs commands growth] [--repeats 3]
 """
 
 import argparse
 import shutil
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
-from data import require_data
-from timing import big_scene, cost_of, extract_command, median_of_three
+import imagery
+from data import DATA, require_data
+from runs import Run
+from timing import Cost, cost_of, median_cost
 
-DECODE = """
-import sys, rasterio
-with rasterio.open(sys.argv[1], num_threads="all_cpus") as scene:
-    for top in range(0, scene.height, 512):
-        scene.read(window=((top, min(top + 512, scene.height)), (0, scene.width)))
-"""
-API = "import sys, tiledroads; tiledroads.extract(sys.argv[1]).edges"
+SIDE = 12_000
+IMPORTS = "import rioxarray, dask.array, geopandas"
+
+
+class Tables:
+    def __init__(self, folder: Path, repeats: int) -> None:
+        self.folder, self.repeats = folder, repeats
+        self.scene = imagery.big_scene(folder, SIDE)
+        self.extract = Run("extract", [self.scene], output=folder / "roads.gpkg")
+
+    def peers(self) -> None:
+        tools, output = DATA / "tools", self.folder / "peer.gpkg"
+
+        def peer(*command: object) -> Cost:
+            output.unlink(missing_ok=True)
+            return cost_of(*command, output)
+
+        peers = {"`textbook.py`": peer(sys.executable, tools / "textbook.py", self.scene)}
+        if shutil.which("grass"):
+            peers["`grass_chain.sh`"] = peer("bash", tools / "grass_chain.sh", self.scene)
+        else:
+            print("Skipped grass_chain.sh: install Debian's grass-core.")
+        mask, skeleton = self._mask(), Path(__file__).with_name("skeleton.py")
+        races = {
+            "`extract`": (self.extract, peers),
+            "`extract --evidence fcm`": (self.extract.on(self.scene, evidence="fcm"), peers),
+            "`extract --evidence mask`": (
+                self.extract.on(mask, evidence="mask"),
+                {"`skeleton.py`": peer(sys.executable, skeleton, mask)},
+            ),
+            "`extract`, 400 px": (
+                self.extract.on(imagery.crop()),
+                {f"`{IMPORTS}`": self._cost([sys.executable, "-c", IMPORTS])},
+            ),
+        }
+        _heading("Command", "Seconds", "Peer", "Seconds", "Peer's time over ours")
+        for title, (run, others) in races.items():
+            ours = self._cost(run.shell).seconds
+            for name, (seconds, _) in others.items():
+                _row(title, f"{ours:.2f}", name, f"{seconds:.2f}", f"{seconds / ours:.2f}x")
+
+    def inputs(self) -> None:
+        sources = {
+            "400 px crop": imagery.crop(),
+            "Suburbs": self.scene,
+            "The same as 400 files": imagery.pieces(self.folder, SIDE),
+            "The same in 16 bits": imagery.sixteen_bits(self.folder, SIDE),
+            "0.3 m, with overviews": imagery.fine_pixels(self.folder, SIDE),
+            "Degrees, 0.7 m": imagery.in_degrees(self.folder, SIDE),
+            "Dense city": imagery.dense_city(self.folder, SIDE),
+            "Desert": imagery.desert(self.folder, SIDE),
+        }
+        self._beside_decoding({title: self.extract.on(path) for title, path in sources.items()})
+
+    def commands(self) -> None:
+        """`train` is left out: it takes the minutes that it is given."""
+        crop, land = imagery.crop(), DATA / "landcover"
+        truth, network = crop.with_suffix(".truth.geojson"), self.folder / "network.gpkg"
+        other = self.folder / "other.gpkg"
+        cost_of(*Run("extract", [self.scene], output=network).shell)
+        cost_of(*Run("extract", [self._mask()], {"evidence": "mask"}, other).shell)
+        large = self._large_runs()
+        small = {"training": land / "training.tif"}
+        clusters = Run("clusters", [self.scene], output=self.folder / "sheet.png")
+        changes = self.folder / "changes.gpkg"
+        self._beside_decoding(
+            {
+                "`extract --evidence fcm`, 400 px": self.extract.on(crop, evidence="fcm"),
+                "`extract --report`, 12,000 px": self.extract.on(
+                    self.scene, report=self.folder / "report.html"
+                ),
+                "`clusters`, 400 px": clusters.on(crop),
+                "`clusters`, 12,000 px": clusters,
+                "`evaluate`, 400 px": Run("evaluate", [crop], {"truth": truth}),
+                "`score`, 400 px": Run("score", [truth, truth]),
+                "`score`, 12,000 px": Run("score", [network, other]),
+                "`compare`, 400 px": Run("compare", [truth, truth], output=changes),
+                "`compare`, 12,000 px": Run("compare", [network, other], output=changes),
+                "`vehicles`, a frame": large["`vehicles`, 20,000 px"].on(imagery.frame()),
+                "`landcover`, small": large["`landcover`, 6,000 px"].on(
+                    land / "image.tif", heights=land / "heights.tif", **small
+                ),
+                "`texture`, small": large["`texture`, 3,000 px"].on(land / "image.tif", **small),
+                **large,
+            }
+        )
+
+    def growth(self) -> None:
+        """Each source laid ten times side by side. The labels stay on the first copy."""
+        _heading("Ten times the area", "Time", "Memory")
+        for title, run in {"`extract`, 12,000 px": self.extract, **self._large_runs()}.items():
+            more = {
+                key: imagery.ten_times(run.options[key]) for key in {"heights"} & {*run.options}
+            }
+            once = self._cost(run.shell)
+            tenfold = cost_of(*run.on(imagery.ten_times(run.inputs[0]), **more).shell)
+            _row(title, *(f"{big / small:.2f}x" for big, small in zip(tenfold, once, strict=True)))
+
+    def _large_runs(self) -> dict[str, Run]:
+        folder, classes = self.folder, self.folder / "classes.tif"
+        image, heights, labels = imagery.land_cover(folder, 6000)
+        textured, _, its_labels = imagery.land_cover(folder, 3000)
+        streets, given = imagery.orthomosaic(folder, 20_000), {"heights": heights}
+        return {
+            "`vehicles`, 20,000 px": Run("vehicles", [streets], output=folder / "vehicles.gpkg"),
+            "`landcover`, 6,000 px": Run(
+                "landcover", [image], given | {"training": labels}, classes
+            ),
+            "`texture`, 3,000 px": Run("texture", [textured], {"training": its_labels}, classes),
+        }
+
+    def _mask(self) -> Path:
+        if not (mask := self.folder / f"mask-{SIDE}.tif").exists():
+            cost_of(*self.extract.on(self.scene, mask=mask).shell)
+        return mask
+
+    def _beside_decoding(self, runs: dict[str, Run]) -> None:
+        _heading("", "Command, s", "Python, s", "Decoding, s", "Times decoding", "Peak GB")
+        for title, run in runs.items():
+            shell, python, limit = self._cost(run.shell), self._cost(run.python), ["", ""]
+            if run.decoding:
+                decoding = self._cost(run.decoding).seconds
+                limit = [f"{decoding:.2f}", f"{shell.seconds / decoding:.1f}"]
+            times = (f"{cost.seconds:.1f}" for cost in (shell, python))
+            _row(title, *times, *limit, f"{shell.gigabytes:.2f}")
+
+    def _cost(self, command: Sequence[object]) -> Cost:
+        return median_cost(*command, repeats=self.repeats)
+
+
+def _row(*cells: str) -> None:
+    print("", *cells, "", sep=" | ", flush=True)
+
+
+def _heading(*cells: str) -> None:
+    print()
+    _row(*cells)
+    print("|---" * len(cells) + "|")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--side", type=int, default=12_000)
-    parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("tables", nargs="*", default=["peers", "inputs", "commands", "growth"])
+    parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
-    tools, scene = require_data() / "tools", big_scene(arguments.folder, arguments.side)
-    output = arguments.folder / "roads.gpkg"
-
-    costs = {
-        "`extract`": median_of_three(*extract_command(scene, output)),
-        "`tiledroads.extract(...).edges`": median_of_three(sys.executable, "-c", API, scene),
-        "`extract --evidence fcm`": median_of_three(
-            *extract_command(scene, output, "--evidence=fcm")
-        ),
-        "Decoding alone": median_of_three(sys.executable, "-c", DECODE, scene),
-    }
-    peers = {"textbook.py": sys.executable, "grass_chain.sh": "bash"}
-    if not shutil.which("grass"):
-        print("Skipped grass_chain.sh: install Debian's grass-core.")
-        del peers["grass_chain.sh"]
-    for name, runner in {} if arguments.no_peers else peers.items():
-        output.unlink(missing_ok=True)
-        costs[f"`{name}`"] = cost_of(runner, tools / name, scene, output)
-
-    print(f"| {arguments.side:,} px | Seconds | Against `extract` | Peak GB |\n|---|---|---|---|")
-    for name, (seconds, gigabytes) in costs.items():
-        ratio = seconds / costs["`extract`"].seconds
-        print(f"| {name} | {seconds:.1f} | {ratio:.2f}x | {gigabytes:.2f} |")
+    require_data()
+    tables = Tables(arguments.folder.absolute(), arguments.repeats)
+    for name in arguments.tables:
+        getattr(tables, name)()
 
 
 if __name__ == "__main__":

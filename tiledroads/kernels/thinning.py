@@ -47,14 +47,14 @@ def without_holes(mask: Bytes) -> Bytes:
     # A hole's outermost pixels lie beside the mask, so those tell its size.
     cross = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
     rim = np.flatnonzero(cv2.dilate(mask, cross, borderValue=(1,)) > mask)
-    of_rim, small = hole.take(rim), np.ones(count, bool)
+    of_rim, small = np.asarray(hole, np.int32).take(rim), np.ones(count, bool)
     for place in np.divmod(rim, mask.shape[1]):
         least = np.full(count, max(mask.shape))
         np.minimum.at(least, of_rim, place)
         small[of_rim[place - least[of_rim] >= HOLE]] = False
     filled = np.zeros(mask.shape, np.uint8)
     filled.put(rim[small[of_rim]], 1)
-    return np.asarray(mask | cv2.dilate(filled, cross), np.uint8)  # Its core is beside its rim.
+    return mask | np.asarray(cv2.dilate(filled, cross), np.uint8)  # Its core is beside its rim.
 
 
 def ridge(mask: Bytes) -> Bools:
