@@ -11,9 +11,7 @@ from typing import Any
 import cv2
 import geopandas as gpd
 import numpy as np
-import pandas as pd
 import rasterio
-import shapely
 from data import DATA, load_judge, require_data
 from rasterio import features
 
@@ -89,13 +87,11 @@ def labels(folder: Path) -> None:
         "Shifted 1.5 m": exact.set_geometry(exact.translate(1.1, 1.1)),
         "A fifth relabelled at random": wrong,
     }
-    print("| Layer | Default | `--shrink 0 --outliers 0` |\n|---|---|---|")
+    print("| Layer | Default | `--shrink 0` | and `--outliers 0` |\n|---|---|---|---|")
     for title, layer in layers.items():
-        cleaned, raw = (
-            accuracy(layer, drawn == 0),
-            accuracy(layer, drawn == 0, shrink=0, outliers=0),
-        )
-        print(f"| {title} | {cleaned:.3f} | {raw:.3f} |")
+        choices = {}, {"shrink": 0}, {"shrink": 0, "outliers": 0}
+        scores = [f"{accuracy(layer, drawn == 0, **options):.3f}" for options in choices]
+        print(f"| {title} | {' | '.join(scores)} |")
 
 
 def error(mosaic: Path = TEXTURES / "mosaic.tif", **options: Any) -> str:
@@ -137,19 +133,31 @@ def response(folder: Path) -> None:
         print(f"| {title} | {' | '.join(errors)} |", flush=True)
 
 
-def street_labels(scene: Path) -> gpd.GeoDataFrame:
-    """Road near the true centrelines, and not road well away from them."""
-    with rasterio.open(scene) as source:
-        frame = gpd.GeoSeries([shapely.box(*source.bounds)], crs=source.crs)
-    frame = frame.to_crs(frame.estimate_utm_crs())
-    lines = gpd.read_file(scene.with_suffix(".truth.geojson")).to_crs(frame.crs).union_all()
-    areas = [lines.buffer(3) & frame[0], frame[0] - lines.buffer(7)]
-    return gpd.GeoDataFrame({"class": [1, 2]}, geometry=areas, crs=frame.crs).to_crs(4326)
+def street_training(scenes: list[Path], folder: Path) -> dict[str, Path]:
+    """The scenes in one column. Road is near the true centrelines, and other well off them."""
+    images, labels = [], []
+    for scene in scenes:
+        lines = gpd.read_file(scene.with_suffix(".truth.geojson"))
+        lines = lines.to_crs(lines.estimate_utm_crs())
+        with rasterio.open(scene) as source:
+            place = source.crs, source.transform
+            near, on = (
+                features.rasterize(
+                    lines.buffer(m).to_crs(source.crs), source.shape, 0, transform=place[1]
+                )
+                for m in (7, 3)
+            )
+            images.append(source.read())
+            labels.append((2 - 2 * near + on)[None])
+    paths = {"training_image": folder / "column.tif", "training": folder / "labels.tif"}
+    for path, planes in zip(paths.values(), map(np.hstack, (images, labels)), strict=True):
+        with rasterio.open(path, "w", "GTiff", *planes.shape[::-1], *place, "uint8") as target:
+            target.write(planes)
+    return paths
 
 
 def street_score(taught: list[Path], scored: list[Path], folder: Path, **options: Any) -> str:
-    judge, tallies = load_judge(), []
-    given = {"training": pd.concat(map(street_labels, taught)), "training_image": taught}
+    judge, tallies, given = load_judge(), [], street_training(taught, folder)
     chances, roads = folder / "chances.tif", folder / "roads.gpkg"
     for scene in scored:
         tiledroads.texture(scene, probability=chances, overwrite=True, **given, **options)

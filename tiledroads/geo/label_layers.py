@@ -12,6 +12,7 @@ from rasterio import Affine, features
 from tiledroads.errors import InputError
 from tiledroads.geo.box import Box
 from tiledroads.geo.labels import Labels, Values, checked_values
+from tiledroads.geo.legends import one_line
 from tiledroads.geo.mosaic import Mosaic
 from tiledroads.geo.shapes import on_grid, read_features
 
@@ -44,8 +45,7 @@ def layer_labels(layer: Any, column: str | None, imagery: Mosaic) -> Labels:
     if not len(frame):
         raise InputError(f"{name} is empty. Give --training a layer with shapes of each class.")
     column = _column(frame, column, name)
-    words = [" ".join(str(cell).split()) if pd.notna(cell) else "" for cell in frame[column]]
-    words = ["".join(filter(str.isprintable, word)) for word in words]
+    words = [one_line(str(cell)) if pd.notna(cell) else "" for cell in frame[column]]
     try:
         numbers, names = np.array([float(word or 0) for word in words]), {}
     except ValueError:

@@ -15,6 +15,7 @@ from tiledroads.geo.access import Access, opened
 Colour = tuple[int, int, int]
 
 _NAME_TAG = re.compile(r"CLASS_(\d+)", re.IGNORECASE)
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _NAME_USAGE = "2"
 
 
@@ -22,6 +23,11 @@ class Category(NamedTuple):
     value: int
     name: str
     colour: Colour
+
+
+def one_line(name: str) -> str:
+    """Without the controls that XML cannot hold, and that a terminal would obey."""
+    return " ".join(_CONTROLS.sub(" ", name).split())
 
 
 def write_legend(dataset: Any, path: Path, legend: Sequence[Category]) -> None:

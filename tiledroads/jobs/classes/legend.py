@@ -3,7 +3,7 @@
 import colorsys
 
 from tiledroads.geo.labels import Labels
-from tiledroads.geo.legends import Category, Colour
+from tiledroads.geo.legends import Category, Colour, one_line
 
 _USUAL: dict[tuple[str, ...], Colour] = {
     ("building", "roof", "house"): (214, 69, 65),
@@ -21,7 +21,7 @@ def legend_of(values: list[int], labels: Labels, given: tuple[str, ...] | None) 
     names = labels.names | {int(k): name for k, name in (g.split("=", 1) for g in given or ())}
     legend: list[Category] = []
     for index, value in enumerate(values):
-        name = "".join(filter(str.isprintable, names.get(value, ""))) or str(value)
+        name = one_line(names.get(value, "")) or str(value)
         usual = [rgb for words, rgb in _USUAL.items() if name.lower().removesuffix("s") in words]
         own = [labels.colours[value]] if value in labels.colours else []
         taken = {category.colour for category in legend}

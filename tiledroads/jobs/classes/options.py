@@ -22,7 +22,7 @@ def _class_names(value: Any) -> tuple[str, ...]:
     items = [f"{k}={v}" for k, v in value.items()] if isinstance(value, Mapping) else _names(value)
     named = [item if "=" in item else f"{at}={item}" for at, item in enumerate(items, 1)]
     pairs = [tuple(map(str.strip, item.split("=", 1))) for item in named]
-    if not all(key.isdecimal() and name.isprintable() and name for key, name in pairs):
+    if not all(key.isdecimal() and name for key, name in pairs):
         raise ValueError("names for the labels from 1 up, or pairs such as 10=Trees,20=Grass")
     return tuple(map("=".join, pairs))
 

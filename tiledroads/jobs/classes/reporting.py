@@ -48,7 +48,7 @@ def report_page(
         imagery = picture(_colours(mosaic, mosaic.values(box)))
         places = np.searchsorted([0, *(c.value for c in legend)], result.read(box))
         stage = Stage("Imagery", "Stretched for display.", imagery)
-        return CloseUp(box, imagery, painted(places, colours), [stage], "The classes.")
+        return CloseUp(box, imagery, painted(places, colours), [stage], "Laid over the imagery.")
 
     score, names = result.held_out, {category.value: category.name for category in legend}
     totals = {"Classes": (float(len(legend)), "")}

@@ -111,7 +111,7 @@ def _check_classes(totals: Counter[int], plan: Plan) -> None:
     labels = plan.labels
     if not totals:
         raise InputError(
-            f"The labels in {labels.name} miss the imagery, or are all 0. "
+            f"The labels in {labels.name} miss the imagery, or are all 0 or blank. "
             "Check the CRS of both, or give labels of this area."
         )
     if len(totals) == 1:
