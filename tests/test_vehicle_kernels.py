@@ -132,5 +132,13 @@ def test_turned_outlines_are_boxed_only_against_upright_boxes():
     assert (boxed.f1, boxed.compared) == (1, "boxes")
     assert tiledroads.score(series([(0, 0, 12, 2.5, -np.pi / 4)]), turned).f1 == 0
     assert tiledroads.score(series([]), turned).f1 == 0
-    with pytest.raises(tiledroads.InputError, match="holds no lines"):
+    with pytest.raises(tiledroads.InputError, match="proposal has polygons and no lines"):
         tiledroads.score(turned, turned.boundary)
+
+
+def test_boxes_are_upright_in_their_own_crs():
+    """In Finland, north on Europe's grid is 15 degrees from true north."""
+    buses = series([(0, 0, 12, 2.5, np.pi / 4), (30, 0, 12, 2.5, -np.pi / 4)])
+    buses = buses.set_crs(32635, allow_override=True).translate(0, 1.5e6)
+    boxed = tiledroads.score(buses, buses.to_crs(3035).envelope, min_iou=0.95)
+    assert (boxed.f1, boxed.compared) == (1, "boxes")

@@ -84,6 +84,34 @@ def test_other_cameras(tmp_path, image):
     assert tiledroads.score(result, TRUTH).f1 > 0.93
 
 
+@pytest.mark.parametrize("method", ["model", "fuzzy"])
+@pytest.mark.parametrize(("dtype", "nodata"), [("uint8", 0), ("uint8", 255), ("uint16", 65535)])
+def test_vehicles_as_black_or_white_as_no_data_are_found(tmp_path, method, dtype, nodata):
+    image, _ = plain_street(drawn=method == "model")
+    top = np.iinfo(dtype).max
+    image = (np.interp(image, [50, 180], [0, 1]) * top).astype(dtype)
+    plain, declared = (
+        tiledroads.vehicles(write_street(tmp_path / "a.tif", image, nodata=value), method=method)
+        for value in (None, nodata)
+    )
+    assert len(plain) > 12 and tiledroads.score(declared, plain).f1 == 1
+
+
+@pytest.mark.parametrize(("fill", "nodata"), [(0, None), (255, None), (0, 0), (255, 255)])
+def test_a_collar_is_not_observed_and_takes_no_cluster(tmp_path, fill, nodata):
+    image = plain_street(drawn=False)[0]
+    image[..., round(40 / PIXEL) :] = fill
+    path = write_street(tmp_path / "collar.tif", image, nodata=nodata)
+    roads = gpd.GeoSeries([road(ROADS_AT_M[0])], crs=CRS)
+    whole, tiled = (
+        tiledroads.vehicles(path, method="fuzzy", roads=roads, tile_size=size)
+        for size in (None, 64)
+    )
+    assert whole.totals == tiled.totals and abs(whole.totals["observed_km2"] - 0.0032) < 5e-5
+    assert whole.edges[["vehicles", "observed_m"]].to_numpy().tolist() == [[5, 40]]
+    assert [fill] * 3 not in [cluster["colour"] for cluster in whole.totals["clusters"]]
+
+
 def test_metres_and_bearings_hold_in_degrees(tmp_path):
     path = write_warped(tmp_path / "degrees.tif", IMAGE, "EPSG:4326", source=TRANSFORM, fineness=2)
     frame = tiledroads.vehicles(path).vehicles
@@ -133,6 +161,34 @@ def test_roads_keep_and_count_what_is_near_them(street, run):
     assert json.loads(run("score", "v.gpkg", "truth.shp", "--json")[1])["matched"] == 10
 
 
+def test_many_roads_are_measured_within_a_ragged_area(street):
+    area = shapely.Point(LEFT + 40, TOP - 40).buffer(35) - road(40).buffer(5)
+    ends = np.random.default_rng(0).uniform(0, 80, (400, 2, 2)) * [1, -1] + [LEFT, TOP]
+    roads = gpd.GeoSeries(shapely.linestrings(ends), crs=CRS)
+    observed = tiledroads.vehicles(street, roads=roads, aoi=area).edges.observed_m
+    assert np.abs(observed - roads.intersection(area).length).mean() < 0.7
+
+
+def test_a_road_drawn_in_both_directions_counts_once(street):
+    line = shapely.LineString(
+        [(LEFT + 1, TOP - 17.3), (LEFT + 31.7, TOP - 22), (LEFT + 79, TOP - 19)]
+    )
+    result = tiledroads.vehicles(street, roads=gpd.GeoSeries([line, line.reverse()], crs=CRS))
+    assert result.edges.vehicles.tolist() == [10, 0] and result.totals["road_km"] == 0.078
+
+
+def test_roads_that_have_no_place_in_the_projection_are_left_out(street, tmp_path):
+    (near,) = gpd.GeoSeries([road(ROADS_AT_M[0])], crs=CRS).to_crs(4326)
+    roads = gpd.GeoSeries([shapely.LineString([(105, 0), (106, 0)]), near], crs=4326)
+    result = tiledroads.vehicles(street, roads=roads, edges=tmp_path / "edges.shp")
+    assert result.edges.vehicles.tolist() == [10] and (result.vehicles.edge_id == 0).all()
+
+
+def test_no_vehicles_are_still_scored_as_polygons(tmp_path):
+    none = tiledroads.vehicles(write_street(tmp_path / "a.tif", IMAGE * 0), tmp_path / "v.gpkg")
+    assert all(tiledroads.score(side, side).true == 0 for side in (none, tmp_path / "v.gpkg"))
+
+
 def test_roads_may_be_an_extracted_network(street, tmp_path):
     mask = np.zeros((80, 80), np.uint8)
     mask[ROADS_AT_M[1] - 4 : ROADS_AT_M[1] + 4] = 255
@@ -177,7 +233,9 @@ def test_a_dry_run_writes_nothing(street, run):
         (["--clusters", 5], "needs --method fuzzy"),
         (["--method", "fuzzy", "--road-clusters", 5], "from 1 to 4"),
         (["--model", shape_model.SHIPPED], "no vehicle detector"),
+        (["--resolution", 0.1], "from 0.15 to 0.25"),
         (["--edges", "e.gpkg"], "Give --roads"),
+        (["--road-distance", 5], "Give --roads"),
         (["--roads", "far.gpkg"], "no line within 12 m"),
         (["--roads", "truth.gpkg"], "holds no lines"),
         (["--roads", "far.gpkg", "--edges", "far.gpkg", "--overwrite"], "is an input"),

@@ -34,6 +34,11 @@ def score_outlines(proposal: GeoSeries, truth: GeoSeries, *, min_iou: float = 0.
     if not 0 < min_iou <= 1:
         raise InputError(f"--min-iou cannot be {min_iou}: give a number above 0 and up to 1.")
     placed = on_one_plane(proposal, truth, lambda series, _: series.to_numpy())
+    if truth.crs and truth.crs.is_projected and _are_upright_boxes(truth.to_numpy()):
+        # Its north may be far from true north. Overlaps are the same share in any projection.
+        moved = proposal.to_crs(truth.crs).to_numpy()
+        if np.isfinite(shapely.bounds(moved)).all():
+            placed = moved, truth.to_numpy()
     proposed, true = (shapely.make_valid(shapes) for shapes in placed)
     if is_boxes := _are_upright_boxes(true):
         proposed, true = shapely.envelope(proposed), shapely.envelope(true)

@@ -31,8 +31,14 @@ def score(
             "`extract --evidence mask` turns a road mask into lines."
         )
     both = [named_layers(_vector_of(side), False, main=_MAIN) for side in (proposal, truth)]
-    kinds = {_kind(layers) for _, layers in both}
-    kind = "polygons" if "polygons" in kinds and "lines" not in kinds else "lines"
+    kinds = _kind(proposal, both[0][1]), _kind(truth, both[1][1])
+    if set(kinds) == {"lines", "polygons"}:
+        one, other = ("proposal", "truth") if kinds[0] == "polygons" else ("truth", "proposal")
+        raise InputError(
+            f"The {one} has polygons and no lines, but the {other} has lines. "
+            "Give two of a kind. FILE#LAYER names another layer, as in vehicles.gpkg#edges."
+        )
+    kind = "polygons" if "polygons" in kinds else "lines"
     found, true = (features_in(*side, kind).geometry for side in both)
     if kind == "polygons":
         return score_outlines(found, true, min_iou=min_iou)
@@ -49,6 +55,8 @@ def _vector_of(scored: Scored) -> Vector:
     return scored.edges if isinstance(scored, RoadNetwork) else scored
 
 
-def _kind(layers: Layers) -> str | None:
+def _kind(scored: Scored, layers: Layers) -> str | None:
     held = set().union(*map(kinds_in, layers.values()))
+    if not held and (isinstance(scored, Traffic) or "vehicles" in layers):
+        return "polygons"
     return next((kind for kind in ("lines", "polygons") if kind in held), None)

@@ -8,9 +8,10 @@ import numpy as np
 
 from tiledroads.engine.checkpoints import Arrays
 from tiledroads.engine.run import Engine
-from tiledroads.engine.sample import fit_stretch, sample_windows
+from tiledroads.engine.sample import Window, fit_stretch, sample_windows
 from tiledroads.geo.box import Box
 from tiledroads.geo.mosaic import Mosaic
+from tiledroads.jobs.vehicles.imagery import with_black_and_white
 from tiledroads.jobs.vehicles.plan import Plan
 from tiledroads.kernels import fuzzy, genetic
 from tiledroads.kernels.arrays import Bytes, Floats
@@ -36,6 +37,10 @@ class Fit:
     """And of the car-shaped holes in greyish clusters."""
 
     @classmethod
+    def blank(cls, stretch: Stretch, clusters: int) -> Self:
+        return cls(stretch, np.zeros((clusters, 3)), np.zeros(clusters), np.zeros(clusters))
+
+    @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
         stretch = Stretch(*arrays["stretch"].tolist())
         return cls(stretch, arrays["centres"], arrays["area"], arrays["road_share"])
@@ -59,16 +64,17 @@ class Fit:
 
 
 def fit_scene(plan: Plan, engine: Engine) -> Fit:
-    mosaic, options, holes = plan.mosaic, plan.options, plan.finder
-    needs_sample = isinstance(holes, Holes) or mosaic.sources[0].dtype != "uint8"
-    windows = sample_windows(mosaic, engine, options.seed) if needs_sample else []
-    stretch = fit_stretch(mosaic, windows)
-    if not isinstance(holes, Holes) or not windows:
-        count = options.clusters * isinstance(holes, Holes)
-        return Fit(stretch, np.zeros((count, 3)), np.zeros(count), np.zeros(count))
+    options, holes = plan.options, plan.finder
+    sample = partial(sample_windows, engine=engine, seed=options.seed)
+    is_deep = plan.mosaic.dtype != np.uint8
+    stretch = fit_stretch(plan.mosaic, sample(plan.mosaic) if is_deep else [])
+    if not isinstance(holes, Holes):
+        return Fit.blank(stretch, 0)
+    windows = sample(mosaic := with_black_and_white(plan.mosaic))
+    if not (windows and len(colours := _colours(windows, stretch))):
+        return Fit.blank(stretch, options.clusters)
 
-    values = np.concatenate([window.values.reshape(3, -1) for window in windows], axis=1)
-    histogram = genetic.Histogram.of(stretch.to_bytes(values[:, ~np.isnan(values[0])]).T)
+    histogram = genetic.Histogram.of(colours)
     centres = genetic.evolve(
         histogram,
         options.clusters,
@@ -96,6 +102,14 @@ def label_table(centres: Floats) -> Bytes:
     """For `fuzzy.look_up`: each colour's most similar cluster, numbered from 1."""
     labels = genetic.memberships(fuzzy.table_colours(), centres).argmax(axis=0)
     return np.asarray(labels + 1, np.uint8)
+
+
+def _colours(windows: list[Window], stretch: Stretch) -> Bytes:
+    """(pixel, band), less the cells of a black or white collar, which would take a cluster."""
+    values = np.concatenate([window.values for window in windows], axis=1)
+    colours, missing = stretch.to_bytes(np.nan_to_num(values)), np.isnan(values[0])
+    is_collar = (missing | (colours == 0).all(axis=0) | (colours == 255).all(axis=0)).all(axis=1)
+    return np.asarray(colours[:, ~missing & ~is_collar[:, None]].T)
 
 
 def _cars_in_each(

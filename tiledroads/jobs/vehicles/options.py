@@ -7,6 +7,8 @@ from tiledroads.options import SceneOptions, choice, flag, number, numbers, opti
 
 _FUZZY = "The fuzzy method"
 _MAX_CLUSTERS = 16
+_FINEST_M, _COARSEST_M = 0.15, 0.25
+"""On a working grid beyond these the detector loses vehicles, and gets their sizes wrong."""
 
 
 # fmt: off
@@ -51,6 +53,11 @@ class VehicleOptions(SceneOptions):
                 raise InputError(f"{flag(spec.name)} needs --method fuzzy. Add that, or drop it.")
         if self.method == "fuzzy" and self.model:
             raise InputError("--method fuzzy uses no model. Drop --model.")
+        if self.method == "model" and not _FINEST_M <= self.resolution <= _COARSEST_M:
+            raise InputError(
+                f"The detector needs a --resolution from {_FINEST_M} to {_COARSEST_M}. "
+                "Drop the option: finer and coarser imagery is resampled to suit it."
+            )
         if self.road_clusters and max(self.road_clusters) > self.clusters:
             raise InputError(
                 f"There is no cluster {max(self.road_clusters)}: they are numbered from 1 to "

@@ -51,6 +51,8 @@ def vehicles(
         chosen = VehicleOptions.from_keywords(options)
         if edges is not None and roads is None:
             raise InputError("--edges writes the roads with their counts. Give --roads too.")
+        if roads is None and chosen.road_distance != VehicleOptions.road_distance:
+            raise InputError("--road-distance is measured from roads. Give --roads too.")
         plan = plan_run(source, chosen)
         _check_outputs(plan, [output, edges], report, roads, overwrite=overwrite)
         lines = None if roads is None else Roads.read(roads, plan.mosaic, chosen.road_distance)

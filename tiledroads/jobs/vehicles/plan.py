@@ -10,6 +10,7 @@ from tiledroads.geo.inputs import Sources
 from tiledroads.geo.mosaic import Mosaic
 from tiledroads.jobs.provenance import plain_options
 from tiledroads.jobs.size import check_tile_count, size_of
+from tiledroads.jobs.vehicles.imagery import MARGIN
 from tiledroads.jobs.vehicles.options import VehicleOptions
 from tiledroads.kernels.arrays import round_up
 from tiledroads.kernels.detector import Detector
@@ -30,7 +31,7 @@ class Plan:
 
     @property
     def halo(self) -> int:
-        return round_up(self.finder.reach, ALIGN)
+        return round_up(self.finder.reach, ALIGN) + MARGIN
 
     def recipe(self, *, with_overview: bool) -> object:
         """What tells one run's checkpoints from another's."""

@@ -11,6 +11,7 @@ from tiledroads.geo.box import Box
 from tiledroads.geo.mosaic import Mosaic
 from tiledroads.jobs.records import RegionRecords
 from tiledroads.jobs.vehicles.fit import Fit, label_table
+from tiledroads.jobs.vehicles.imagery import MARGIN, in_view, with_black_and_white
 from tiledroads.jobs.vehicles.traffic import CLASSES, Traffic, classes_of
 from tiledroads.kernels import fuzzy
 from tiledroads.kernels.arrays import Floats
@@ -20,8 +21,8 @@ from tiledroads.report.page import render
 from tiledroads.report.pictures import painted
 from tiledroads.report.sketch import Lines
 
-_COLOURS = (250, 220, 50), (70, 200, 240), (240, 100, 180), (255, 255, 255)
-_CLOSE_UPS, _SIDE = 4, 320
+_COLOURS = (250, 220, 50), (70, 200, 240), (240, 100, 180), (120, 230, 120)
+_CLOSE_UPS, _SIDE = 4, 400
 _BUSIEST = 10
 _BATCH = 100_000
 
@@ -85,21 +86,21 @@ def _tables(traffic: Traffic) -> Iterator[Table]:
 
 
 def _busiest_places(traffic: Traffic) -> list[Box]:
+    """Among equal parts of the extent, which do not overlap."""
     extent = traffic.mosaic.extent
-    squares = (traffic.boxes[:, :2] - extent.corner) // _SIDE * _SIDE
-    squares = squares.clip(0, np.maximum(np.subtract(extent.shape, _SIDE), 0)) + extent.corner
-    places, counts = np.unique(squares.astype(int), axis=0, return_counts=True)
-    busiest = places[np.argsort(-counts, kind="stable")[:_CLOSE_UPS]].tolist()
-    return [Box(top, left, top + _SIDE, left + _SIDE) & extent for top, left in busiest] or [
-        Box(*extent.corner, extent.top + _SIDE, extent.left + _SIDE) & extent
-    ]
+    sides = np.ceil(extent.shape / np.ceil(np.divide(extent.shape, _SIDE)))
+    starts = (traffic.boxes[:, :2] - extent.corner) // sides * sides + extent.corner
+    places, counts = np.unique(starts, axis=0, return_counts=True)
+    busiest = list(places[np.argsort(-counts, kind="stable")[:_CLOSE_UPS]]) or [extent.corner]
+    return [Box(*map(int, [*place, *place + sides])) & extent for place in busiest]
 
 
 def _close_up(mosaic: Mosaic, fit: Fit, box: Box) -> CloseUp:
-    image = mosaic.read(box, fit.stretch)
+    colours, valid = in_view(with_black_and_white(mosaic).read(box.grown(MARGIN), fit.stretch))
+    image = np.concatenate([colours, valid[None]])
     stages = [Stage("Imagery", "As the method sees it.", image)]
     if len(fit.centres):
-        labels = fuzzy.look_up(label_table(fit.centres), image[:3]) * image[3]
+        labels = fuzzy.look_up(label_table(fit.centres), colours) * valid
         picture = painted(labels, fit.centres.astype(int).tolist())
         stages.append(Stage("Clusters", "In their colours; the darkest is 1.", picture, True))
     return CloseUp(box, image, stages=stages, caption="Coloured by class.")

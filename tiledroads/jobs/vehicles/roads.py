@@ -8,6 +8,7 @@ import geopandas as gpd
 import numpy as np
 import pyarrow as pa
 import shapely
+from numpy.typing import NDArray
 
 from tiledroads.errors import InputError
 from tiledroads.geo.attributes import attributes_of, unused_name
@@ -19,13 +20,14 @@ from tiledroads.jobs.roads.network import RoadNetwork
 from tiledroads.kernels.arrays import Floats, Ints, least_by
 
 _RESERVED = {"edge_id", "vehicles", "vehicles_per_km", "observed_m", "fid", "geometry", "geom"}
+_FEW = 128
 
 
 @dataclass(frozen=True)
 class Roads:
     frame: gpd.GeoDataFrame
     index: shapely.STRtree
-    """The same lines, on the working grid."""
+    """The same lines, on the working grid. A line and its reverse are equal there."""
     reach: float
     """In its pixels."""
 
@@ -42,7 +44,10 @@ class Roads:
         if mosaic.grid.crs is not None:
             frame = frame.set_crs(assumed_crs(frame.geometry, mosaic.source_crs))
         check_on_globe(shapely.get_coordinates(frame.geometry), frame.crs, "--roads")
-        index = shapely.STRtree(grid_positions(frame.geometry, mosaic.grid, frame.crs))
+        with np.errstate(invalid="ignore"):
+            placed = grid_positions(frame.geometry, mosaic.grid, frame.crs)
+        has_place = ~shapely.is_missing(placed)  # No projection holds the whole globe.
+        frame, index = frame[has_place], shapely.STRtree(shapely.normalize(placed[has_place]))
         reach = distance_m / mosaic.grid.resolution
         if not len(index.query(shapely.box(*mosaic.extent), "dwithin", reach)):
             raise InputError(
@@ -61,11 +66,9 @@ class Roads:
     def counted(self, edge_ids: Ints, coverage: Any, resolution: float) -> pa.Table:
         """The lines' own columns and the counts. Only the length that had imagery counts."""
         observed = np.zeros(len(self.frame))
-        seen = self.index.query(coverage, "intersects")
-        lines = self.index.geometries[seen]
-        is_cut = ~shapely.covers(coverage, lines)
-        lines[is_cut] = shapely.intersection(lines[is_cut], coverage)
-        observed[seen] = (shapely.length(lines) * resolution).round(2)
+        seen = np.sort(self.index.query(coverage, "intersects"))
+        seen = seen[~gpd.GeoSeries(self.index.geometries[seen]).to_wkb().duplicated()]
+        observed[seen] = (_lengths_in(coverage, self.index.geometries[seen]) * resolution).round(2)
         counts = np.bincount(edge_ids, minlength=len(observed))
         own, taken = attributes_of(self.frame), set(_RESERVED)
         theirs = {name.lower() for name in own.column_names}
@@ -87,3 +90,20 @@ class Roads:
             lines = shapely.transform(lines, partial(reproject, source=self.frame.crs, target=crs))
         table = columns.append_column("geometry", pa.array(shapely.to_wkb(lines), pa.binary()))
         return VectorLayer("LineString", crs, lambda: iter([table]))
+
+
+def _lengths_in(area: shapely.Geometry, lines: NDArray[Any]) -> Floats:
+    """Cutting a line costs as much as the area's outline is long, so both are halved first."""
+    shapely.prepare(area)
+    lengths, cut = shapely.length(lines), np.flatnonzero(~shapely.covers(area, lines))
+    if len(cut) <= _FEW:
+        lengths[cut] = shapely.length(shapely.intersection(lines[cut], area))
+        return np.asarray(lengths)
+    starts = shapely.bounds(lines[cut])[:, :2]
+    for half in np.array_split(cut[starts[:, np.ptp(starts, axis=0).argmax()].argsort()], 2):
+        near = shapely.box(*shapely.total_bounds(lines[half]) + np.array([-1, -1, 1, 1]))
+        parts = shapely.get_parts(shapely.intersection(area, near))
+        lengths[half] = _lengths_in(
+            shapely.multipolygons(parts[shapely.area(parts) > 0]), lines[half]
+        )
+    return np.asarray(lengths)

@@ -12,9 +12,10 @@ from tiledroads.geo.box import Box
 from tiledroads.geo.mosaic import Mosaic
 from tiledroads.jobs.records import coverage_record, overview_record
 from tiledroads.jobs.vehicles.fit import Fit, label_table
+from tiledroads.jobs.vehicles.imagery import MARGIN, in_view, with_black_and_white
 from tiledroads.jobs.vehicles.plan import Plan
 from tiledroads.kernels import fuzzy
-from tiledroads.kernels.arrays import Bytes, Floats, trim
+from tiledroads.kernels.arrays import Bools, Bytes, Floats, trim
 from tiledroads.kernels.detector import Detector
 from tiledroads.kernels.holes import Holes
 from tiledroads.kernels.radiometry import Stretch
@@ -40,7 +41,7 @@ class Search:
             is_road = np.isin(label_table(fit.centres), options.road_clusters or fit.suggested)
             table = is_road.view(np.uint8)
         finding = plan.finder, plan.halo, options.threshold
-        return cls(plan.mosaic, fit.stretch, *finding, table, with_overview)
+        return cls(with_black_and_white(plan.mosaic), fit.stretch, *finding, table, with_overview)
 
     def __call__(self, region: Region) -> list[Task]:
         image = Layer.read(partial(self.mosaic.read, stretch=self.stretch), region, halo=self.halo)
@@ -48,16 +49,19 @@ class Search:
 
     def _record(self, tile: Box, planes: Bytes) -> Arrays:
         """A vehicle belongs to the tile that holds its centre, and so appears once."""
-        own = trim(planes, self.halo)
-        found = self._find(planes) if own[3].any() else np.empty((0, 6))
-        found[:, :2] += tile.grown(self.halo).corner
+        image, valid = in_view(planes)
+        seen = trim(valid, reach := self.halo - MARGIN)
+        found = self._find(image, valid.view(bool)) if seen.any() else np.empty((0, 6))
+        found[:, :2] += tile.grown(reach).corner
         found = found[tile.holds(found[:, :2]) & (found[:, 5] >= self.threshold)]
-        is_seen = own[3][*(np.floor(found[:, :2]).astype(int) - tile.corner).T] > 0
-        overview = overview_record(tile, own, self.mosaic.extent) if self.with_overview else {}
-        return {"vehicles": found[is_seen], **coverage_record(tile, own[3]), **overview}
+        is_seen = seen[*(np.floor(found[:, :2]).astype(int) - tile.corner).T] > 0
+        record = {"vehicles": found[is_seen], **coverage_record(tile, seen)}
+        if self.with_overview:
+            own = np.concatenate([trim(image, reach), seen[None]])
+            record |= overview_record(tile, own, self.mosaic.extent)
+        return record
 
-    def _find(self, planes: Bytes) -> Floats:
-        image, valid = planes[:3], planes[3].view(bool)
+    def _find(self, image: Bytes, valid: Bools) -> Floats:
         if isinstance(self.finder, Holes):
             return self.finder(fuzzy.look_up(self.road_table, image), valid)
         return self.finder(image, valid, self.threshold)
