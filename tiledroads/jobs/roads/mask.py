@@ -48,12 +48,15 @@ class RoadMask:
         if not evidence.any():
             return trim(planes, self.reach)
         above = evidence > level
-        if options.evidence != "fcm":
+        faint = evidence > max(int(FAINT_SHARE * level), 1)
+        # A mask of 0 and 1 has neither flanks nor crests.
+        has_shades = options.evidence != "fcm" and (faint & (evidence < 255)).any()
+        if has_shades:
             peaks = cv2.dilate(evidence, self._square(_FLANK_REACH))
             above &= evidence >= cv2.convertScaleAbs(peaks, alpha=FLANK_SHARE)
         mask = morphology.apply(above.view(np.uint8), options.steps) * np.uint8(ROAD)
-        if options.evidence != "fcm" and options.max_gap and not options.is_single_tree:
-            faint = (evidence > max(int(FAINT_SHARE * level), 1)) & ~above
+        if has_shades and options.max_gap and not options.is_single_tree:
+            faint &= ~above
             crests = (_crests(evidence, self.fineness * _CREST_REACH) & faint).view(np.uint8)
             spread = cv2.dilate(crests, self._square(_CREST_SPREAD))
             np.maximum(mask, spread * faint, out=mask)
