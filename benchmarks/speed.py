@@ -4,7 +4,6 @@ python benchmarks/speed.py SCRATCH_FOLDER [peers inputs commands growth] [--repe
 """
 
 import argparse
-import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -25,35 +24,32 @@ class Tables:
         self.extract = Run("extract", [self.scene], output=folder / "roads.gpkg")
 
     def peers(self) -> None:
-        tools, output = DATA / "tools", self.folder / "peer.gpkg"
+        """Each peer runs once."""
+        tools, python, scene, mask = DATA / "tools", sys.executable, self.scene, self._mask()
+        peers = {"textbook.py": self._peer(python, tools / "textbook.py", scene)}
+        if _has_grass():
+            peers["grass_chain.sh"] = self._peer("bash", tools / "grass_chain.sh", scene)
+        _heading(*_RACE)
+        self._race("`extract`", self.extract, peers)
+        self._race("`extract --evidence fcm`", self.extract.on(scene, evidence="fcm"), peers)
+        peers = {"skeleton.py": self._peer(python, Path(__file__).with_name("skeleton.py"), mask)}
+        self._race("`extract --evidence mask`", self.extract.on(mask, evidence="mask"), peers)
+        peers = {IMPORTS: self._cost([python, "-c", IMPORTS])}
+        self._race("`extract`, 400 px", self.extract.on(imagery.crop()), peers)
 
-        def peer(*command: object) -> Cost:
-            output.unlink(missing_ok=True)
-            return cost_of(*command, output)
-
-        peers = {"`textbook.py`": peer(sys.executable, tools / "textbook.py", self.scene)}
-        if shutil.which("grass"):
-            peers["`grass_chain.sh`"] = peer("bash", tools / "grass_chain.sh", self.scene)
-        else:
-            print("Skipped grass_chain.sh: install Debian's grass-core.")
-        mask, skeleton = self._mask(), Path(__file__).with_name("skeleton.py")
-        races = {
-            "`extract`": (self.extract, peers),
-            "`extract --evidence fcm`": (self.extract.on(self.scene, evidence="fcm"), peers),
-            "`extract --evidence mask`": (
-                self.extract.on(mask, evidence="mask"),
-                {"`skeleton.py`": peer(sys.executable, skeleton, mask)},
-            ),
-            "`extract`, 400 px": (
-                self.extract.on(imagery.crop()),
-                {f"`{IMPORTS}`": self._cost([sys.executable, "-c", IMPORTS])},
-            ),
-        }
-        _heading("Command", "Seconds", "Peer", "Seconds", "Peer's time over ours")
-        for title, (run, others) in races.items():
-            ours = self._cost(run.shell).seconds
-            for name, (seconds, _) in others.items():
-                _row(title, f"{ours:.2f}", name, f"{seconds:.2f}", f"{seconds / ours:.2f}x")
+    def classes(self) -> None:
+        """r.texture would take a quarter of an hour at 6,000 px, so it gets a smaller scene."""
+        if not _has_grass():
+            return
+        _heading(*_RACE)
+        title, files = "`landcover`, 6,000 px", imagery.land_cover(self.folder, 6000)
+        peers = {"i.maxlik": self._peer(*grass.in_grass(grass.MAXLIK, files), suffix=".tif")}
+        self._race(title, self._large_runs()[title], peers)
+        image, _, labels = files = imagery.land_cover(self.folder, self.texture_side)
+        alike = {"method": "glcm", "window": grass.WINDOW, "scales": 1, "bands": 1}
+        glcm = Run("texture", [image], alike | {"training": labels}, self.folder / "classes.tif")
+        peers = {"r.texture": self._peer(*grass.in_grass(grass.TEXTURE, files), suffix=".tif")}
+        self._race(f"`texture --method glcm`, {self.texture_side:,} px", glcm, peers)
 
     def inputs(self) -> None:
         sources = {

@@ -30,6 +30,3 @@ def cost_of(*command: object) -> Cost:
 def median_cost(*command: object, repeats: int = 3) -> Cost:
     costs = sorted(cost_of(*command) for _ in range(repeats))
     return Cost(costs[repeats // 2].seconds, max(cost.gigabytes for cost in costs))
-
-
-median_of_three = median_cost
