@@ -1,6 +1,6 @@
 """Time and peak memory of every command, beside its peers and beside decoding alone.
 
-python benchmarks/speed.py SCRATCH_FOLDER [peers inputs commands growth] [--repeats 3]
+python benchmarks/speed.py SCRATCH_FOLDER [peers classes inputs commands growth]
 """
 
 import argparse
@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+import grass
 import imagery
 from data import DATA, require_data
 from runs import Run
@@ -15,11 +16,13 @@ from timing import Cost, cost_of, median_cost
 
 SIDE = 12_000
 IMPORTS = "import rioxarray, dask.array, geopandas"
+TABLES = ["peers", "classes", "inputs", "commands", "growth"]
+_RACE = "Command", "Seconds", "Peak GB", "Peer", "Seconds", "Its time over ours"
 
 
 class Tables:
-    def __init__(self, folder: Path, repeats: int) -> None:
-        self.folder, self.repeats = folder, repeats
+    def __init__(self, folder: Path, repeats: int, texture_side: int) -> None:
+        self.folder, self.repeats, self.texture_side = folder, repeats, texture_side
         self.scene = imagery.big_scene(folder, SIDE)
         self.extract = Run("extract", [self.scene], output=folder / "roads.gpkg")
 
@@ -101,9 +104,8 @@ class Tables:
         """Each source laid ten times side by side. The labels stay on the first copy."""
         _heading("Ten times the area", "Time", "Memory")
         for title, run in {"`extract`, 12,000 px": self.extract, **self._large_runs()}.items():
-            more = {
-                key: imagery.ten_times(run.options[key]) for key in {"heights"} & {*run.options}
-            }
+            heights = run.options.get("heights")
+            more = {"heights": imagery.ten_times(heights)} if heights else {}
             once = self._cost(run.shell)
             tenfold = cost_of(*run.on(imagery.ten_times(run.inputs[0]), **more).shell)
             _row(title, *(f"{big / small:.2f}x" for big, small in zip(tenfold, once, strict=True)))
@@ -112,12 +114,11 @@ class Tables:
         folder, classes = self.folder, self.folder / "classes.tif"
         image, heights, labels = imagery.land_cover(folder, 6000)
         textured, _, its_labels = imagery.land_cover(folder, 3000)
-        streets, given = imagery.orthomosaic(folder, 20_000), {"heights": heights}
+        streets = imagery.orthomosaic(folder, 20_000)
+        given = {"heights": heights, "training": labels}
         return {
             "`vehicles`, 20,000 px": Run("vehicles", [streets], output=folder / "vehicles.gpkg"),
-            "`landcover`, 6,000 px": Run(
-                "landcover", [image], given | {"training": labels}, classes
-            ),
+            "`landcover`, 6,000 px": Run("landcover", [image], given, classes),
             "`texture`, 3,000 px": Run("texture", [textured], {"training": its_labels}, classes),
         }
 
@@ -125,6 +126,16 @@ class Tables:
         if not (mask := self.folder / f"mask-{SIDE}.tif").exists():
             cost_of(*self.extract.on(self.scene, mask=mask).shell)
         return mask
+
+    def _peer(self, *command: object, suffix: str = ".gpkg") -> Cost:
+        (output := self.folder / f"peer{suffix}").unlink(missing_ok=True)
+        return cost_of(*command, output)
+
+    def _race(self, title: str, run: Run, peers: dict[str, Cost]) -> None:
+        ours = self._cost(run.shell)
+        for name, (seconds, _) in peers.items():
+            figures = f"{ours.seconds:.2f}", f"{ours.gigabytes:.2f}"
+            _row(title, *figures, f"`{name}`", f"{seconds:.2f}", f"{seconds / ours.seconds:.2f}x")
 
     def _beside_decoding(self, runs: dict[str, Run]) -> None:
         _heading("", "Command, s", "Python, s", "Decoding, s", "Times decoding", "Peak GB")
@@ -140,8 +151,14 @@ class Tables:
         return median_cost(*command, repeats=self.repeats)
 
 
+def _has_grass() -> bool:
+    if not (found := shutil.which("grass")):
+        print("Skipped the peers in GRASS GIS: install Debian's grass-core.")
+    return bool(found)
+
+
 def _row(*cells: str) -> None:
-    print("", *cells, "", sep=" | ", flush=True)
+    print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def _heading(*cells: str) -> None:
@@ -153,11 +170,12 @@ def _heading(*cells: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("tables", nargs="*", default=["peers", "inputs", "commands", "growth"])
+    parser.add_argument("tables", nargs="*", default=TABLES)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--texture-side", type=int, default=2000)
     arguments = parser.parse_args()
     require_data()
-    tables = Tables(arguments.folder.absolute(), arguments.repeats)
+    tables = Tables(arguments.folder.absolute(), arguments.repeats, arguments.texture_side)
     for name in arguments.tables:
         getattr(tables, name)()
 
