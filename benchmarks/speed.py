@@ -4,6 +4,7 @@ python benchmarks/speed.py SCRATCH_FOLDER [peers classes inputs commands growth]
 """
 
 import argparse
+import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path

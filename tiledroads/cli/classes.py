@@ -4,11 +4,9 @@ from collections.abc import Callable
 from typing import Annotated, Any
 
 import tiledroads
-from tiledroads.cli import summaries
 from tiledroads.cli.commands import DryRun, Json, Overwrite, Page, Quiet, Sources, output_option
 from tiledroads.cli.declare import with_options
-from tiledroads.cli.terminal import print_result, progress_bar
-from tiledroads.errors import InputError
+from tiledroads.cli.tiled import Shell
 from tiledroads.jobs.landcover.options import LandcoverOptions
 from tiledroads.jobs.texture.options import TextureOptions
 
@@ -35,7 +33,9 @@ def landcover(
 ) -> None:
     """Classify land cover from imagery and heights."""
     files = {"output": output, "probability": probability, "segments": segments, "report": report}
-    _run("landcover", sources, files, options, dry_run, overwrite, as_json, quiet)
+    Shell(dry_run, overwrite, as_json, quiet).run(
+        tiledroads.landcover, tiledroads.estimate_landcover, sources, files, options, **_ALIKE
+    )
 
 
 @with_options(TextureOptions)
@@ -52,32 +52,9 @@ def texture(
 ) -> None:
     """Segment imagery by its texture."""
     files = {"output": output, "probability": probability, "report": report}
-    _run("texture", sources, files, options, dry_run, overwrite, as_json, quiet)
-
-
-def _run(
-    job: str,
-    sources: list[str],
-    files: dict[str, str | None],
-    options: dict[str, Any],
-    dry_run: bool,
-    overwrite: bool,
-    as_json: bool,
-    quiet: bool,
-) -> None:
-    if dry_run:
-        size = getattr(tiledroads, f"estimate_{job}")(sources, **options)
-        return print_result(size, summaries.estimate(size), as_json=as_json)
-    if files["output"] is None:
-        raise InputError("Name the output, as in -o classes.tif.")
-    with progress_bar("tiles", quiet=quiet) as progress:
-        classify = getattr(tiledroads, job)
-        totals = classify(
-            sources, **files, overwrite=overwrite, progress=progress, **options
-        ).summary()
-    written = {role: name for role, name in files.items() if name}
-    lines = [*_summary(totals), *(f"Wrote {name}" for name in written.values())]
-    return print_result(written | totals, lines, as_json=as_json, quiet=quiet)
+    Shell(dry_run, overwrite, as_json, quiet).run(
+        tiledroads.texture, tiledroads.estimate_texture, sources, files, options, **_ALIKE
+    )
 
 
 def _summary(totals: dict[str, Any]) -> list[str]:
@@ -95,6 +72,7 @@ def _summary(totals: dict[str, Any]) -> list[str]:
     return lines
 
 
+_ALIKE: dict[str, Any] = {"example": "classes.tif", "summary": _summary}
 EXAMPLES: dict[Callable[..., None], str] = {
     landcover: "scene.tif --training labels.gpkg --heights dsm.tif -o cover.tif",
     texture: "scene.tif --training labels.tif -o classes.tif --probability chances.tif",

@@ -11,7 +11,7 @@ import tiledroads
 from tiledroads.cli import summaries
 from tiledroads.cli.declare import with_options
 from tiledroads.cli.terminal import print_result, progress_bar
-from tiledroads.errors import InputError
+from tiledroads.cli.tiled import Shell
 from tiledroads.jobs.roads.options import ClusterOptions, EvaluateOptions, RoadOptions, TrainOptions
 
 
@@ -58,25 +58,16 @@ def extract(
     **options: Any,
 ) -> None:
     """Extract a routable road network."""
-    if dry_run:
-        size = tiledroads.estimate(sources, **options)
-        print_result(size, summaries.estimate(size), as_json=as_json)
-        return
-    if output is None:
-        raise InputError("Name the output, as in -o roads.gpkg.")
-    extras: dict[str, Any] = {
-        "active_nodes": active_nodes,
-        "mask": mask,
-        "membership": membership,
-        "report": report,
-    }
-    with progress_bar("tiles", quiet=quiet) as progress:
-        roads = tiledroads.extract(
-            sources, output, **extras, overwrite=overwrite, progress=progress, **options
-        )
-    written = {role: name for role, name in {"output": output, **extras}.items() if name}
-    lines = [*summaries.network(roads.totals), *(f"Wrote {name}" for name in written.values())]
-    print_result({**written, **roads.totals}, lines, as_json=as_json, quiet=quiet)
+    rasters = {"mask": mask, "membership": membership}
+    Shell(dry_run, overwrite, as_json, quiet).run(
+        tiledroads.extract,
+        tiledroads.estimate,
+        sources,
+        {"output": output, "active_nodes": active_nodes, **rasters, "report": report},
+        options,
+        example="roads.gpkg",
+        summary=summaries.network,
+    )
 
 
 @with_options(ClusterOptions)

@@ -1,6 +1,7 @@
 """The command that finds vehicles."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -9,8 +10,7 @@ import tiledroads
 from tiledroads.cli import summaries
 from tiledroads.cli.commands import DryRun, Json, Overwrite, Page, Quiet, Sources, output_option
 from tiledroads.cli.declare import with_options
-from tiledroads.cli.terminal import print_result, progress_bar
-from tiledroads.errors import InputError
+from tiledroads.cli.tiled import Shell
 from tiledroads.jobs.vehicles.options import VehicleOptions
 
 _OUTPUT = "The vehicles: .gpkg, .parquet, .geojson, .fgb or .shp; a path or an s3:// URL."
@@ -34,21 +34,17 @@ def vehicles(
     **options: Any,
 ) -> None:
     """Outline the vehicles in drone or aerial imagery of 3 to 30 cm."""
-    if dry_run:
-        size = tiledroads.estimate_vehicles(sources, **options)
-        return print_result(size, summaries.estimate(size), as_json=as_json)
-    if output is None:
-        raise InputError("Name the output, as in -o vehicles.gpkg.")
-    files: dict[str, Any] = {"output": output, "edges": edges, "report": report}
-    with progress_bar("tiles", quiet=quiet) as progress:
-        totals = tiledroads.vehicles(
-            sources, **files, roads=roads, overwrite=overwrite, progress=progress, **options
-        ).totals
-    written = {role: name for role, name in files.items() if name}
-    lines = [*_summary(totals), *(f"Wrote {name}" for name in written.values())]
-    if roads and not edges and not output.lower().endswith(".gpkg"):
-        lines.append("That format holds one layer. Give --edges to write the counts on the roads.")
-    return print_result(written | totals, lines, as_json=as_json, quiet=quiet)
+    loses_counts = roads and not edges and not str(output).lower().endswith(".gpkg")
+    hint = ["That format holds one layer. Give --edges to write the counts on the roads."]
+    Shell(dry_run, overwrite, as_json, quiet).run(
+        partial(tiledroads.vehicles, roads=roads),
+        tiledroads.estimate_vehicles,
+        sources,
+        {"output": output, "edges": edges, "report": report},
+        options,
+        example="vehicles.gpkg",
+        summary=lambda totals: _summary(totals) + (hint if loses_counts else []),
+    )
 
 
 def _summary(totals: dict[str, Any]) -> list[str]:
