@@ -11,6 +11,7 @@ from tiledroads.assess.apls import apls
 from tiledroads.assess.lines import Lines, edges_of, length_within, nodes_of, offset_rmse
 from tiledroads.assess.plane import on_one_plane, share
 from tiledroads.errors import InputError
+from tiledroads.geo.shapes import features_in, named_layers
 
 
 @dataclass(frozen=True)
@@ -59,12 +60,4 @@ def score_networks(proposal: GeoSeries, truth: GeoSeries, *, buffer_m: float = 5
 
 
 def _lines(series: GeoSeries, name: str) -> Lines:
-    """Every LineString in the series. Points and polygons among them are left out."""
-    parts = shapely.get_parts(series.to_numpy())
-    while (shapely.get_type_id(parts) >= shapely.GeometryType.MULTIPOINT).any():
-        parts = shapely.get_parts(parts)
-    parts = parts[~shapely.is_empty(parts)]
-    lines = parts[shapely.get_dimensions(parts) == 1]
-    if len(parts) and not len(lines):
-        raise InputError(f"The {name} holds points or polygons but no lines. Give centrelines.")
-    return np.asarray(lines)
+    return np.asarray(features_in(f"The {name}", named_layers(series, False)[1], "lines").geometry)
