@@ -6,6 +6,7 @@ import geopandas as gpd
 import numpy as np
 import pytest
 import rasterio
+import rasterio.shutil
 import shapely
 from rasterio import Affine
 from scenes import CRS, LEFT, TOP, TRANSFORM, write, write_warped
@@ -104,6 +105,48 @@ def test_a_building_wider_than_the_window_survives_in_heights_above_ground(land,
     assert np.isin(found[:58, -58:], [1, 3]).all()
 
 
+def test_no_data_of_zero_is_ground_only_in_heights_above_it(land, tmp_path):
+    above = write(tmp_path / "above.tif", land.above * (land.above > 1), nodata=0)
+    assert land.accuracy(heights=above) > 0.98
+    surface = land.ground + land.above - 290
+    surface[:, 130:] = 0
+    found = land.classify(heights=write(tmp_path / "collar.tif", surface, nodata=0)).to_numpy()
+    assert (found == land.truth)[:, :128].mean() > 0.95
+
+
+def test_a_surface_model_that_is_mostly_sea(land, tmp_path):
+    surface = land.ground + land.above + np.arange(SIDE)[:, None] / 8
+    surface[:, 72:] = 0
+    labels = write(tmp_path / "labels.tif", land.labels * (surface > 0))
+    found = land.classify(heights=write(tmp_path / "coast.tif", surface), training=labels)
+    assert (found.to_numpy() == land.truth)[:, :72].mean() > 0.9
+
+
+def test_pinholes_in_coarse_heights_do_not_grow(land, tmp_path):
+    coarse = land.above[::2, ::2].copy()
+    coarse[::2, ::2] = np.nan
+    heights = write(tmp_path / "holes.tif", coarse, transform=TRANSFORM @ Affine.scale(2))
+    assert land.accuracy(heights=heights) > 0.97
+
+
+@pytest.mark.parametrize("kind", ["vertical CRS", "unit", "scale"])
+def test_declared_units_become_metres(land, tmp_path, kind):
+    surface, path = land.ground + land.above, tmp_path / "dsm.tif"
+    if kind == "scale":
+        write(path, np.rint((surface - 200) * 100).astype("u2"))
+    else:
+        write(path, surface / 0.3048, crs=CRS if kind == "unit" else f"{CRS}+8228")
+    with rasterio.open(path, "r+") as dataset:
+        if kind == "scale":
+            dataset.scales, dataset.offsets = [0.01], [200]
+        elif kind == "unit":
+            dataset.units = ["ft"]
+    terrain = write(tmp_path / "dtm.tif", land.ground)
+    land.classify(heights=path, terrain=terrain, segments=tmp_path / "a.gpkg")
+    heights = gpd.read_file(tmp_path / "a.gpkg").groupby("class").mean_height.median()
+    np.testing.assert_allclose(heights, [8.15, 0.15] * 2, atol=0.1)
+
+
 def test_gaps_in_the_heights_are_classified_by_colour(land, tmp_path):
     above = land.above.copy()
     above[:, 150:] = above[10:20, 10:20] = -9999
@@ -184,11 +227,76 @@ def test_an_imperfect_layer_in_another_crs_keeps_its_names(land, run, tmp_path):
     assert [c.name for c in land.classify(training="b.tif").legend] == names
 
 
+def test_spellings_and_codes_in_a_layer(land, caplog):
+    def names(kinds):
+        layer = land.layer().assign(kind=kinds)
+        return [
+            (c.value, c.name) for c in land.classify(training=layer, class_column="kind").legend
+        ]
+
+    kinds = land.layer().kind.replace("Trees", "B\u00e4ume")
+    sloppy = kinds.copy()
+    sloppy[:4] = kinds[:4].str.upper().str.normalize("NFD") + " "
+    assert names(sloppy) == list(enumerate(["Buildings", "B\u00e4ume", "Grass", "Pavement"], 1))
+    is_grass = kinds == "Grass"
+    assert names(np.where(is_grass, "3.1", "1.2")) == [(1, "1.2"), (2, "3.1")]
+    assert names(np.where(is_grass, 310000, 7)) == [(1, "310000"), (2, "7")]
+    assert not caplog.text
+    assert names(kinds.map({"Grass": 0, "Buildings": 5, "Pavement": 9})) == [(5, "5"), (9, "9")]
+    assert "8 shape(s) of class 0" in caplog.text
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_shape_that_cannot_be_projected_is_passed_over(land):
+    layer = land.layer().to_crs(4326)
+    layer.loc[0, "geometry"] = shapely.box(15, 95, 16, 96)
+    found = land.classify(training=layer, class_column="kind").to_numpy()
+    assert (found == np.array([0, 1, 3, 4, 2])[land.truth]).mean() > 0.98
+
+
+@pytest.mark.parametrize(
+    ("driver", "name"), [("AAIGrid", "a.asc"), ("GPKG", "a.gpkg"), ("GTiff", "")]
+)
+def test_label_rasters_in_other_formats_and_in_a_folder(land, tmp_path, driver, name):
+    rasterio.shutil.copy(land.training, tmp_path / (name or "a.tif"), driver=driver)
+    assert land.accuracy(training=tmp_path / name) > 0.98
+
+
+def test_labels_on_no_data_do_not_count(land, tmp_path, caplog):
+    image, labels = land.image.copy(), land.labels.copy()
+    image[:, :, 96:], labels[:, 96:], labels[:, 180:] = 0, 1, 9
+    source = write(tmp_path / "collar.tif", image, nodata=0)
+    given = {"training": write(tmp_path / "labels.tif", labels), "report": tmp_path / "a.html"}
+    result = land.classify(source, **given)
+    assert result.held_out.classes == [1, 2, 3, 4] and "imagery as 9" in caplog.text
+    np.testing.assert_allclose(np.sum(result.held_out.confusion, axis=1), 96 * 192 / 4, rtol=0.05)
+
+
+def test_a_blank_file_in_a_mosaic_keeps_its_fourth_band(land, tmp_path):
+    above = TRANSFORM @ Affine.translation(0, -40)
+    blank = write(tmp_path / "blank.tif", land.image[:, :40] * 0, transform=above, nodata=0)
+    assert (land.classify([blank, land.file]).to_numpy()[40:] == land.truth).mean() > 0.98
+
+
+@pytest.mark.parametrize("name", ["a.tiff", "A.TIF"])
+def test_names_lie_beside_any_output_and_the_result_can_be_scored(land, tmp_path, name):
+    result = land.classify(output=tmp_path / name, class_names="Roofs")
+    assert "Roofs" in (tmp_path / f"{name}.aux.xml").read_text()
+    assert tiledroads.score(result, write(tmp_path / "t.tif", land.truth)).overall_accuracy > 0.98
+
+
 def test_points_are_labels_too(land):
     points = land.layer()
     points = points.set_geometry(points.buffer(-3).sample_points(12, rng=0))
     found = land.classify(training=points, class_column="kind").to_numpy()
     assert (found == np.array([0, 1, 3, 4, 2])[land.truth]).mean() > 0.9
+
+
+def test_a_table_of_points_on_a_lattice_is_no_raster(land, tmp_path):
+    cells = [(r, c) for r in range(4, SIDE, 8) for c in range(4, SIDE // 2, 8)]
+    rows = [f"{LEFT + c + 0.5},{TOP - r - 0.5},{land.truth[r, c]}\n" for r, c in cells]
+    (tmp_path / "points.csv").write_text("x,y,kind\n" + "".join(rows))
+    assert land.accuracy(training=tmp_path / "points.csv", class_column="kind") > 0.98
 
 
 def test_tiles_workers_mosaics_and_areas_do_not_change_the_result(land, tmp_path):
@@ -208,15 +316,34 @@ def test_tiles_workers_mosaics_and_areas_do_not_change_the_result(land, tmp_path
     np.testing.assert_array_equal(unlabelled[:, 20:], whole[:, 120:])
 
 
-def test_a_run_resumes_unless_its_labels_changed(land, tmp_path):
+def test_a_run_resumes_unless_its_labels_or_heights_changed(land, tmp_path):
     labels, totals = write(tmp_path / "labels.tif", land.labels), []
-    options = {"training": labels, "work_dir": tmp_path / "work"}
+    heights = write(tmp_path / "heights.tif", land.above)
+    options = {"training": labels, "heights": heights, "work_dir": tmp_path / "work"}
     options["progress"] = lambda _, total: totals.append(total)
     first, again = (land.classify(**options).to_numpy() for _ in range(2))
     assert totals[0] > totals[-1] == 0
     np.testing.assert_array_equal(first, again)
     write(labels, (5 - land.labels) % 5)
     assert (land.classify(**options).to_numpy() == 5 - land.truth).mean() > 0.98
+    write(heights, np.where(land.labels, land.above, 8.3 - land.above))
+    assert (land.classify(**options).to_numpy() == 5 - land.truth)[:, 100:].mean() < 0.1
+
+
+def test_a_replaced_file_redoes_its_own_tiles_unless_it_was_learnt_from(land, tmp_path):
+    far, totals = TRANSFORM @ Affine.translation(1024, 0), []
+    files = [
+        write(tmp_path / "a.tif", land.image),
+        write(tmp_path / "b.tif", land.image, transform=far),
+    ]
+    options = {"work_dir": tmp_path / "work", "tile_size": 64}
+    options["progress"] = lambda done, total: done or totals.append(total)
+    land.classify(files, **options)
+    write(files[1], land.image[:, ::-1], transform=far)
+    land.classify(files, **options)
+    write(files[0], land.image // 2)
+    land.classify(files, **options)
+    assert totals == [18, 9, 18]
 
 
 def test_a_cluster_and_an_array_give_the_same(land):
@@ -236,6 +363,7 @@ def test_refusals_name_their_cause(land, run):
         "antipodes.tif", land.above, crs="EPSG:4326", transform=Affine(1e-5, 0, -165, 0, -1e-5, -48)
     )
     write("few.tif", few)
+    write("ground.tif", land.ground)
     write("one.tif", land.labels * (land.labels == 1))
     write("void.tif", np.where(land.truth == 3, np.nan, land.above))
     write("flat.tif", land.image * 0 + 9)
@@ -254,6 +382,7 @@ def test_refusals_name_their_cause(land, run):
         "--training two.gpkg": "one of: kind, id",
         "--training away.gpkg --class-column kind": "away.gpkg miss the imagery",
         "--terrain void.tif": "Give --heights",
+        f"--heights {land.heights} --terrain ground.tif": "above ground already",
         "--training one.tif --probability one.tif --overwrite": "is an input",
         "--segments out.txt": "ends in .gpkg",
     }

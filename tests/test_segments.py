@@ -59,6 +59,16 @@ def test_segments_are_a_partition_whatever_the_seams(seed, blur, block):
     assert listed == set(zip(first.tolist(), second.tolist(), strict=True))
 
 
+def test_a_shapefile_keeps_whole_ids_of_many_neighbours(tmp_path, caplog):
+    rows, columns = np.indices((100, 100))
+    classes = (1 + (rows % 8 > 3) * (columns % 8 > 3)).astype(np.uint8)
+    full, cut = (
+        max(segments_of(classes, tmp_path, 512, name=name).neighbours, key=len)
+        for name in ("s.gpkg", "s.shp")
+    )
+    assert len(cut) > 240 and full.startswith(cut + ",") and "1 segment(s)" in caplog.text
+
+
 def test_a_ring_across_seams_in_degrees(tmp_path):
     classes = np.ones((80, 80), np.uint8)
     classes[10:70, 10:70], classes[30:50, 30:50] = 2, 1

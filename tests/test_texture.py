@@ -65,6 +65,17 @@ def test_the_command_on_deep_pixels_with_a_constant_band(scene, run):
     assert run("texture", *given, "-o", "a.tif")[0] == 2
 
 
+def test_extract_finds_the_band_of_the_class_named_road(tmp_path):
+    truth = np.ones((160, 160), np.uint8)
+    truth[72:86] = 2
+    given = {"training": write(tmp_path / "labels.tif", truth), "class_names": "Not road,Roads"}
+    source, chances = write(tmp_path / "a.tif", patchwork(truth, 0)), tmp_path / "chances.tif"
+    tiledroads.texture(source, **given, window=7, scales=1, smooth=5, probability=chances)
+    assert tiledroads.extract(chances, evidence="mask").edges.length_m.sum() == pytest.approx(
+        160, rel=0.1
+    )
+
+
 def test_refusals(scene, tmp_path):
     given, truth = scene
     few = np.ones((64, 192), np.uint8)

@@ -61,20 +61,15 @@ class Access:
         except Exception as error:  # The user's code.
             raise RasterioError(f"the signing function raised {error!r}") from None
 
-    def open(
-        self, path: str, *, sidecars: bool = True, fresh: bool = False, **keywords: Any
-    ) -> Any:
-        """`fresh` gets past GDAL's cache, which also remembers failures and truncated bodies."""
+    def open(self, path: str, *, sidecars: bool = True, **keywords: Any) -> Any:
         name = _gdal_name(self.url(path))
         options = {}
         if is_remote(path) or not sidecars:  # Listing a big folder takes longer than the read.
             options["GDAL_DISABLE_READDIR_ON_OPEN"] = "TRUE" if sidecars else "EMPTY_DIR"
-        if fresh:
-            options |= _UNCACHED
         with self.environment(**options):
             return rasterio.open(name, **keywords)
 
-    def may_have_sidecars(self, path: str, *, fresh: bool) -> bool:
+    def may_have_sidecars(self, path: str) -> bool:
         """GDAL's own search for them holds the GIL, and takes a failed request for a no."""
         if not (is_remote(path) and urlsplit(path).path.lower().endswith((".tif", ".tiff"))):
             return True
@@ -83,7 +78,7 @@ class Access:
         for suffix in (".msk",) if is_signed else (".msk", ".ovr", ".aux.xml", ".tfw"):
             name = stem.rpartition(".")[0] + suffix if suffix == ".tfw" else stem + suffix
             try:
-                self.open(name + mark + query, sidecars=False, fresh=fresh).close()
+                self.open(name + mark + query, sidecars=False).close()
             except GDAL_ERRORS as error:
                 if _MISSING.search(str(error)) or _DENIED.search(str(error)):
                     continue
@@ -125,6 +120,7 @@ class Access:
     ) -> Result:
         """The result of `attempt(is_retry)`. A failure never turns into empty pixels.
 
+        A retry gets past GDAL's cache, which also remembers failures and truncated bodies.
         `parts` are the other files that it reads, such as a VRT's.
         """
         for number in range(ATTEMPTS):
@@ -153,9 +149,7 @@ class Access:
 def opened(path: str, access: Access | None = None) -> Iterator[Any]:
     """A dataset whose failures, at opening or reading, name the file."""
     access = access or Access()
-    with access.persist(
-        path, "the header", lambda fresh: access.open(path, fresh=fresh)
-    ) as dataset:
+    with access.persist(path, "the header", lambda _: access.open(path)) as dataset:
         try:
             with access.environment():
                 yield dataset

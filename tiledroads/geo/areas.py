@@ -9,6 +9,7 @@ from rasterio import Affine, features
 from tiledroads.errors import InputError
 from tiledroads.geo.box import Box
 from tiledroads.geo.grid import Grid
+from tiledroads.geo.warp import BLOCK
 from tiledroads.kernels.arrays import Bools, Bytes
 
 _OUTLINE_STEP = 4
@@ -32,6 +33,22 @@ def read_area(area: Any, grid: Grid, source_crs: Any) -> shapely.STRtree:
     placed = on_grid(shapes, grid, source_crs).geometries
     valid = shapely.get_parts(shapely.get_parts(shapely.make_valid(placed)))
     return shapely.STRtree(valid[shapely.area(valid) > 0])
+
+
+def bounds_in(polygons: shapely.STRtree, box: Box) -> Box:
+    """A box shrunk to what lies in it."""
+    if not (box.area and (parts := near(polygons, box))):
+        return Box(0, 0, 0, 0)
+    bounds = shapely.total_bounds(parts)
+    return box & Box(*map(int, [*np.floor(bounds[:2]), *np.ceil(bounds[2:])]))
+
+
+def covered(polygons: shapely.STRtree, box: Box) -> Bools:
+    """Drawn in fixed blocks, so that all tiles draw alike."""
+    drawn = np.empty(box.shape, bool)
+    for block in box.snapped(BLOCK).split(BLOCK):
+        drawn[(block & box).within(box)] = inside(polygons, block)[(block & box).within(block)]
+    return drawn
 
 
 def near(polygons: shapely.STRtree, box: Box) -> list[shapely.Geometry]:

@@ -74,6 +74,10 @@ class _AsDataset:
         self.shape = self.height, self.width
         self.dtypes = ["uint8" if array.dtype == bool else array.dtype.name] * self.count
         self.descriptions = tuple(self._array[self._array.dims[0]].values.tolist())
+        self.scales, self.offsets, self.units = (
+            [first.attrs.get(key, default)] * self.count
+            for key, default in (("scale_factor", 1), ("add_offset", 0), ("units", None))
+        )
         fourth = ColorInterp.alpha if self.count == 4 else ColorInterp.undefined
         self.colorinterp = (*[ColorInterp.undefined] * (self.count - 1), fourth)
 

@@ -17,7 +17,7 @@ Masked = np.ma.MaskedArray[Any, Any]
 
 
 def is_raster(name: object) -> TypeGuard[PathLike]:
-    suffix = isinstance(name, str | os.PathLike) and Path(redact(str(name))).suffix.lower()
+    suffix = isinstance(name, str | os.PathLike) and Path(redact(os.fspath(name))).suffix.lower()
     return suffix in {*RASTER_SUFFIXES, ".vrt"}
 
 

@@ -13,10 +13,8 @@ from tiledroads.geo.paths import PathLike, is_url
 from tiledroads.geo.stores import locate, writing
 
 # Files that belong to an output. One left from an older output would misdescribe the new one.
-_COMPANIONS = {
-    ".shp": (".shx", ".dbf", ".prj", ".cpg", ".qix", ".sbn", ".sbx"),
-    ".tif": (".tif.aux.xml", ".tif.ovr", ".tif.msk"),
-}
+_OF_SHAPEFILE = (".shx", ".dbf", ".prj", ".cpg", ".qix", ".sbn", ".sbx")
+_OF_GEOTIFF = (".aux.xml", ".ovr", ".msk")
 
 
 def suffix_of(name: PathLike) -> str:
@@ -101,8 +99,9 @@ class Staging:
 
 
 def _family(location: str) -> list[str]:
-    stem = location[: len(location) - len(suffix_of(location))]
-    return [location, *(stem + suffix for suffix in _COMPANIONS.get(suffix_of(location), ()))]
+    if (kind := suffix_of(location)) == ".shp":
+        return [location, *(location[: -len(kind)] + suffix for suffix in _OF_SHAPEFILE)]
+    return [location, *(location + suffix for suffix in _OF_GEOTIFF if kind in (".tif", ".tiff"))]
 
 
 def _check_room(scratch: Path) -> None:

@@ -45,15 +45,18 @@ class Grid:
         return _to_map(self.transform, positions)
 
     def to_pixels(self, points: Floats) -> Floats:
-        return _to_pixels(self.transform, points)
+        """A point that could not be projected stays infinite."""
+        with np.errstate(invalid="ignore"):
+            positions = _to_pixels(self.transform, points)
+        positions[np.isnan(positions)] = np.inf  # NaN would break a ring open.
+        return positions
 
     def pixel_areas(self, positions: Floats) -> Floats:
         """Square metres on the ground in the pixel at each position."""
         corners = [self.to_map(positions + step) for step in np.eye(3, 2)]
         a, b, c = (ground_distance(corners[at - 1], corners[at], self.crs) for at in range(3))
-        return (
-            np.sqrt((a + b + c) * (b + c - a) * (a + c - b) * (a + b - c)) / 2
-        )  # Heron's formula.
+        # Twice the triangle, by Heron's formula.
+        return np.sqrt((a + b + c) * (b + c - a) * (a + c - b) * (a + b - c)) / 2
 
     def in_source(self, positions: Floats, source: Source) -> Floats:
         """The same places, as positions among a source's pixels."""

@@ -62,6 +62,9 @@ def describe_all(
             f"{first.path} holds {first.dtype} and {other.path} {other.dtype}. "
             "Convert them to one type, or run them separately."
         )
+    if options.as_stored and not options.bands:
+        sources = _with_false_alpha(sources)
+        first = sources[0]
     if options.as_stored and (other := next((s for s in sources if s.count != first.count), None)):
         raise InputError(
             f"{first.path} has {first.count} band(s) and {other.path} {other.count}. "
@@ -70,6 +73,18 @@ def describe_all(
     if len(sources) > 1 and any(source.crs is None for source in sources):
         raise InputError("Pictures with no georeferencing make no mosaic. Give one at a time.")
     return sources
+
+
+def _with_false_alpha(sources: tuple[Source, ...]) -> tuple[Source, ...]:
+    """Near-infrared that is tagged alpha looks like it in a file of sea or collar."""
+    model = next((source for source in sources if "alpha" in source.band_names), None)
+    if model is None:
+        return sources
+    same = {key: getattr(model, key) for key in ("bands", "band_names", "to_metres", "alpha")}
+    return tuple(
+        replace(source, **same) if {*source.bands, source.alpha} == {*model.bands} else source
+        for source in sources
+    )
 
 
 def _expanded(name: PathLike, options: SceneOptions) -> list[str]:

@@ -1,20 +1,30 @@
 """A GIS layer as training labels."""
 
+import logging
+import unicodedata
+from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
+import pyogrio
 import shapely
+from pyogrio.errors import DataSourceError
 from rasterio import Affine, features
 
 from tiledroads.errors import InputError
+from tiledroads.geo.access import opened
 from tiledroads.geo.box import Box
-from tiledroads.geo.labels import Labels, Values, checked_values
+from tiledroads.geo.labels import MAX_VALUE, Labels, Values, checked_values
 from tiledroads.geo.legends import one_line
 from tiledroads.geo.mosaic import Mosaic
+from tiledroads.geo.paths import expand
 from tiledroads.geo.shapes import on_grid, read_features
+from tiledroads.kernels.arrays import Floats
 
 
 @dataclass(frozen=True)
@@ -39,20 +49,18 @@ class _Shapes:
 
 
 def layer_labels(layer: Any, column: str | None, imagery: Mosaic) -> Labels:
-    """Classes that are words are numbered from 1, in alphabetical order."""
     name = layer if isinstance(layer, str) else "The training layer"
     frame = read_features(layer, "polygons", "lines", "points")
     if not len(frame):
         raise InputError(f"{name} is empty. Give --training a layer with shapes of each class.")
     column = _column(frame, column, name)
-    words = [one_line(str(cell)) if pd.notna(cell) else "" for cell in frame[column]]
-    try:
-        numbers, names = np.array([float(word or 0) for word in words]), {}
-    except ValueError:
-        names = dict(enumerate(sorted(set(words) - {""}, key=lambda w: (w.casefold(), w)), 1))
-        codes = {word: code for code, word in names.items()}
-        numbers = np.array([codes.get(word, 0) for word in words])
-    values = checked_values(numbers, f"{name}, in its column {column},")
+    numbers, names = _numbered([_word(cell) for cell in frame[column]])
+    values = checked_values(np.nan_to_num(numbers), f"{name}, in its column {column},")
+    if zeros := np.count_nonzero(numbers == 0):
+        logging.getLogger("tiledroads").warning(
+            f"{name} has {zeros:,} shape(s) of class 0, which count as unlabelled. "
+            "If 0 is a class, give it another number or a name."
+        )
     shapes, crs = frame.geometry, imagery.source_crs
     classes = {
         int(value): on_grid(shapes[values == value], imagery.grid, crs)
@@ -63,15 +71,44 @@ def layer_labels(layer: Any, column: str | None, imagery: Mosaic) -> Labels:
     return Labels(name, _Shapes(classes), names=names, content=content)
 
 
+def _word(cell: Any) -> str:
+    is_blank = pd.api.types.is_scalar(cell) and pd.isna(cell)
+    return "" if is_blank else unicodedata.normalize("NFC", one_line(str(cell)))
+
+
+def _numbered(words: list[str]) -> tuple[Floats, dict[int, str]]:
+    """NaN for blanks. Words, and codes such as 1.2 that a raster cannot hold, count from 1."""
+    with suppress(ValueError):
+        numbers = np.array([float(word or "nan") for word in words])
+        if not ((numbers > MAX_VALUE) | (numbers > np.floor(numbers))).any():
+            return numbers, {}
+    spellings: dict[str, str] = {}
+    for word, _ in Counter(sorted(filter(None, words))).most_common():
+        spellings.setdefault(word.casefold(), word)
+    codes = {key: code for code, key in enumerate(sorted(spellings), 1)}
+    numbers = np.array([codes.get(word.casefold(), np.nan) for word in words])
+    return numbers, {code: spellings[key] for key, code in codes.items()}
+
+
+def holds_only_rasters(name: str) -> bool:
+    """For a local file or folder whose name does not say. A CSV of points opens as either."""
+    if not (path := Path(name).expanduser()).exists():
+        return name.startswith("@")
+    with suppress(DataSourceError):
+        if len(pyogrio.list_layers(path)):
+            return False
+    with suppress(InputError), opened(expand(path)[0]):
+        return True
+    return False
+
+
 def _column(frame: gpd.GeoDataFrame, asked: str | None, name: str) -> Any:
     columns = [column for column in frame.columns if column != frame.geometry.name]
     matches = [c for c in columns if str(c).lower() == (asked or "class").lower()]
-    if (
-        found := [asked] * (asked in columns)
-        or matches
-        or columns * (not asked and len(columns) == 1)
-    ):
-        return found[0]
+    if asked in columns:
+        return asked
+    if matches or (not asked and len(columns) == 1):
+        return (matches or columns)[0]
     problem = f"has no column {asked!r}" if asked else "does not say which column holds the classes"
     raise InputError(
         f"{name} {problem}. Give --class-column one of: {', '.join(map(str, columns)) or '(none)'}."

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from itertools import groupby
 from operator import or_
 from typing import Any, Self
 
@@ -26,7 +25,7 @@ from tiledroads.geo.inputs import Sources, describe_all
 from tiledroads.geo.paths import expand
 from tiledroads.geo.reader import Patch, Reader
 from tiledroads.geo.sources import Source
-from tiledroads.geo.warp import BLOCK, warp_blocks
+from tiledroads.geo.warp import pieces
 from tiledroads.kernels import collar
 from tiledroads.kernels.arrays import Bools, Bytes, Floats, trim
 from tiledroads.kernels.radiometry import Stretch
@@ -35,7 +34,6 @@ from tiledroads.options import SceneOptions
 MAX_PIXELS = 4 * 10**12
 MAX_FILE_PIXELS = 2 * 10**11
 """Of a single file that is no VRT: more is a damaged header."""
-_STRIP = 2 * BLOCK
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,8 +195,11 @@ class Mosaic:
     def patches(self, box: Box, indices: list[int] | None = None) -> Iterator[tuple[Box, Patch]]:
         """Each source's share of a box, in pieces, with the values that the files hold."""
         for index in indices or self.touching(box):
+            footprint = self.footprints[index]
             with Reader(self.sources[index], self.grid.resolution) as reader:
-                for part, (values, valid) in self._pieces(reader, self.footprints[index], box):
+                for part, (values, valid) in pieces(
+                    reader, self.grid, footprint, box, self._wanted
+                ):
                     if valid.any():
                         yield part, (values, self._allowed(part, valid))
 
@@ -206,29 +207,8 @@ class Mosaic:
         for part, (values, valid) in self.patches(box, [index]):
             _lay(planes[:, *part.within(box)], stretch.to_bytes(values), valid)
 
-    def _pieces(self, reader: Reader, footprint: Box, box: Box) -> Iterator[tuple[Box, Patch]]:
-        box &= footprint
-        if self.grid.shares_pixels_with(reader.source):
-            for top in range(box.top - (box.top - footprint.top) % _STRIP, box.bottom, _STRIP):
-                if (strip := self._wanted(box & Box(top, box.left, top + _STRIP, box.right))).area:
-                    rows, columns = strip.within(footprint)
-                    window = Box(rows.start, columns.start, rows.stop, columns.stop)
-                    yield strip, reader.read(window)
-            return
-        wanted = (b for b in box.snapped(BLOCK).split(BLOCK) if self._wanted(b & box).area)
-        for _, row in groupby(wanted, lambda block: block.top):
-            for block, (values, valid) in warp_blocks(reader, self.grid, list(row)):
-                rows, columns = (block & box).within(block)
-                yield block & box, (values[:, rows, columns], valid[rows, columns])
-
     def _wanted(self, box: Box) -> Box:
-        """A box shrunk to the area of interest."""
-        if self.aoi is None or not box.area:
-            return box
-        if not (parts := areas.near(self.aoi, box)):
-            return Box(0, 0, 0, 0)
-        bounds = shapely.total_bounds(parts)
-        return box & Box(*map(int, [*np.floor(bounds[:2]), *np.ceil(bounds[2:])]))
+        return box if self.aoi is None else areas.bounds_in(self.aoi, box)
 
     def _allowed(self, box: Box, valid: Bools) -> Bools:
         if self.aoi is None and self.excluded is None:
@@ -237,12 +217,10 @@ class Mosaic:
         if isinstance(self.excluded, Mosaic):
             for part, (values, covered) in self.excluded.patches(box):
                 valid[part.within(box)] &= ~(covered & (values[0] != 0))
-        for block in box.snapped(BLOCK).split(BLOCK):  # Fixed, so that all tiles draw alike.
-            target, share = valid[(block & box).within(box)], (block & box).within(block)
-            if self.aoi is not None:
-                target &= areas.inside(self.aoi, block)[share]
-            if isinstance(self.excluded, shapely.STRtree):
-                target &= ~areas.inside(self.excluded, block)[share]
+        if self.aoi is not None:
+            valid &= areas.covered(self.aoi, box)
+        if isinstance(self.excluded, shapely.STRtree):
+            valid &= ~areas.covered(self.excluded, box)
         return valid
 
     @cached_property

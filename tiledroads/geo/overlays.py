@@ -28,6 +28,8 @@ def lay_over(
     sources = [replace(_placed(source, imagery), holds=holds) for source in described]
     if is_labels:
         sources = [replace(source, overviews=()) for source in sources]
+    elif any(source.has_scale for source in sources):
+        sources = [replace(source, dtype="float32") for source in sources]
     placed = {source: _footprint(source, imagery) for source in sources}
     if not (kept := {source: box for source, box in placed.items() if imagery.reaches(box)}):
         raise InputError(
@@ -56,8 +58,7 @@ def _placed(source: Source, imagery: Mosaic) -> Source:
 
 def _footprint(source: Source, imagery: Mosaic) -> Box:
     try:
-        with np.errstate(invalid="ignore"):
-            return imagery.grid.footprint(source)
+        return imagery.grid.footprint(source)
     except InputError:  # It is far away, or so large that this grid cannot hold its corners.
         corners = np.reshape(imagery.extent, (2, 2)).astype(float)
         with np.errstate(invalid="ignore"):

@@ -115,9 +115,7 @@ class Reader:
         if fresh and file in self._datasets:
             self._failed.append(self._datasets.pop(file))
         if file not in self._datasets:
-            open_file = partial(
-                file.access.open, file.path, sidecars=bool(file.sidecars), fresh=fresh
-            )
+            open_file = partial(file.access.open, file.path, sidecars=bool(file.sidecars))
             dataset = self._datasets[file] = open_file()
             # GDAL takes a mask or an overview that it failed to fetch for one that is not there.
             factors = tuple(dataset.overviews(1))
@@ -149,6 +147,9 @@ def _read(dataset: Any, source: Source, box: Box) -> Patch:
         valid &= (values.min(axis=0) > _LEAST) & (values.max(axis=0) < _MOST)
     if source.palette is not None:
         values = source.palette.take(values[0].astype(np.int32), axis=1, mode="clip")
+    if source.holds == "heights" and source.has_scale:
+        for plane, (gain, offset) in zip(values, source.to_metres, strict=True):
+            plane[valid] = plane[valid] * gain + offset
     if not valid.all():
         np.copyto(values, 0, where=~valid)
     return values, valid

@@ -1,5 +1,6 @@
 """Checked descriptions of rasters, from their headers."""
 
+import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -19,6 +20,7 @@ from tiledroads.options import SceneOptions
 MAX_BLOCK_BYTES = 2**31
 
 _RGB = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
+_METRES = {r"\bft|foot|feet": 0.3048, r"\bcm\b|centimet": 0.01, r"\bmm\b|millimet": 0.001}
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +51,12 @@ class Source:
     """In lower case, from the descriptions or else the colour tags."""
     holds: Literal["imagery", "heights", "labels"] = "imagery"
     """Heights are missing where any band is. Labels are never averaged."""
+    to_metres: tuple[tuple[float, float], ...] = ()
+    """The gain and offset of each band, by its declared scale and unit. For heights alone."""
+
+    @property
+    def has_scale(self) -> bool:
+        return any(pair != (1, 0) for pair in self.to_metres)
 
     @property
     def count(self) -> int:
@@ -61,9 +69,9 @@ def describe_files(paths: tuple[str, ...], options: SceneOptions, *, is_mask: bo
     access = Access(options.sign, options.requester_pays)
 
     def header(path: str) -> Source:
-        def attempt(fresh: bool) -> Source:
-            sidecars = access.may_have_sidecars(path, fresh=fresh)
-            with access.open(path, sidecars=sidecars, fresh=fresh) as dataset:
+        def attempt(_: bool) -> Source:
+            sidecars = access.may_have_sidecars(path)
+            with access.open(path, sidecars=sidecars) as dataset:
                 return describe(path, dataset, options, access, is_mask=is_mask)
 
         return access.persist(path, "the header", attempt)
@@ -101,16 +109,11 @@ def describe(
         size = np.prod([dataset.count, *dataset.shape]) * np.dtype(dataset.dtypes[0]).itemsize
         if Path(path).stat().st_size < size:
             raise InputError(f"{path} is truncated. Copy or download it again.")
-    if (
-        is_mask
-        and dataset.count == 2
-        and not (options.bands or options.as_stored)
-        and ColorInterp.alpha not in dataset.colorinterp
-    ):
+    asked = options.bands or _unasked_bands(dataset, options, is_mask=is_mask)
+    if is_mask and dataset.count == 2 and not (asked or ColorInterp.alpha in dataset.colorinterp):
         raise InputError(f"{path} has two bands. Name the road's with --bands, such as --bands 2.")
     georeferencing = _georeferencing(path, dataset, options)
     tags = dataset.colorinterp
-    asked = options.bands or (_all_bands(dataset) if options.as_stored else None)
     bands = _choose_bands(path, tags, dataset.descriptions, asked)
     nodata = dataset.nodata if options.nodata is None else options.nodata
     if is_mask and options.nodata is None and nodata == 0:
@@ -136,7 +139,15 @@ def describe(
         band_names=tuple(
             str(dataset.descriptions[b - 1] or tags[b - 1].name).lower() for b in bands
         ),
+        to_metres=tuple(_to_metres(dataset, band - 1) for band in bands),
     )
+
+
+def _to_metres(dataset: Any, index: int) -> tuple[float, float]:
+    """GDAL gives a vertical CRS's unit as the band's."""
+    unit = str(dataset.units[index]).lower()
+    metres = next((size for names, size in _METRES.items() if re.search(names, unit)), 1)
+    return dataset.scales[index] * metres, dataset.offsets[index] * metres
 
 
 def has_mask_band(dataset: Any) -> bool:
@@ -148,6 +159,15 @@ def _usable_overviews(dataset: Any) -> tuple[int, ...]:
     has_own_file = any(name.lower().endswith(".msk") for name in dataset.files)
     is_lost = has_mask_band(dataset) and (has_own_file or dataset.driver != "GTiff")
     return () if is_lost else tuple(dataset.overviews(1))
+
+
+def _unasked_bands(dataset: Any, options: SceneOptions, *, is_mask: bool) -> tuple[int, ...]:
+    """All, for a job that takes all. Of class probabilities, the one band that is named road."""
+    if options.as_stored:
+        return _all_bands(dataset)
+    names = [str(text).lower().removesuffix("s") for text in dataset.descriptions]
+    roads = tuple(band for band, name in enumerate(names, 1) if name in ("road", "street"))
+    return roads if is_mask and len(roads) == 1 else ()
 
 
 def _all_bands(dataset: Any) -> tuple[int, ...]:
@@ -176,7 +196,7 @@ def _choose_bands(
     path: str,
     tags: tuple[ColorInterp, ...],
     descriptions: tuple[str | None, ...],
-    asked: tuple[int, ...] | None,
+    asked: tuple[int, ...],
 ) -> tuple[int, ...]:
     if asked:
         if max(asked) > len(tags):

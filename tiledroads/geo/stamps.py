@@ -28,8 +28,8 @@ def _nested(paths: tuple[str, ...], access: Access) -> Iterator[str]:
         yield path
         if path.lower().endswith(".vrt"):
 
-            def files(fresh: bool, path: str = path) -> tuple[str, ...]:
-                with access.open(path, fresh=fresh) as dataset:
+            def files(_: bool, path: str = path) -> tuple[str, ...]:
+                with access.open(path) as dataset:
                     return tuple(dataset.files[1:])
 
             yield from _nested(access.persist(path, "the header", files), access)

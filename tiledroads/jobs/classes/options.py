@@ -1,6 +1,6 @@
 """The options that `landcover` and `texture` share."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -14,7 +14,8 @@ def anything(value: Any) -> Any:
 
 
 def _names(value: Any) -> tuple[str, ...]:
-    return tuple(str(n).strip() for n in (value.split(",") if isinstance(value, str) else value))
+    is_list = isinstance(value, Iterable) and not isinstance(value, str)
+    return tuple(str(name).strip() for name in (value if is_list else str(value).split(",")))
 
 
 def _class_names(value: Any) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from tiledroads.engine.checkpoints import Arrays, checkpoints_for
+from tiledroads.engine.checkpoints import checkpoints_for
 from tiledroads.engine.cluster import engine_for
 from tiledroads.engine.run import Progress, thread_count
 from tiledroads.engine.store import scratch_folder
@@ -72,7 +72,6 @@ def classify(
             Staging(overwrite=outputs.overwrite) as staging,
         ):
             with timed(timings, "map"):
-                checkpoints.fitted(lambda: {"model": model.fingerprint}, _alike)
                 checkpoints.complete(
                     engine, mapper, regions, halo=plan.halo, merge=merge, progress=progress
                 )
@@ -94,11 +93,6 @@ def classify(
     return replace(
         result, path=str(output) if is_url(output) else Path(output).expanduser().resolve()
     )
-
-
-def _alike(before: Arrays, now: Arrays) -> bool:
-    old, new = before["model"], now["model"]
-    return old.shape == new.shape and np.allclose(old, new, rtol=1e-4, atol=1e-4)
 
 
 def _write(

@@ -22,7 +22,7 @@ from tiledroads.geo.mosaic import Mosaic
 from tiledroads.jobs.classes.options import ClassOptions
 from tiledroads.jobs.provenance import plain_options
 from tiledroads.jobs.size import check_tile_count, size_of
-from tiledroads.kernels.arrays import Bytes, Floats, round_up
+from tiledroads.kernels.arrays import Bytes, round_up
 from tiledroads.kernels.smoothing import Smoothing
 from tiledroads.kernels.windows import MAX_STRIDE
 
@@ -40,10 +40,6 @@ Planes = NDArray[Any]
 class Model(Protocol):
     def __call__(self, *blocks: Planes) -> Bytes:
         """(class, row, column) probabilities out of 255, of the blocks' size."""
-
-    @property
-    def fingerprint(self) -> Floats:
-        """Numbers that differ if it was fitted on other values."""
 
 
 @dataclass(frozen=True)
@@ -99,7 +95,14 @@ class Plan:
         return size_of(self.mosaic, self.regions(), self.options, halo=self.halo, **memory)
 
     def recipe(self, pictures: tuple[str, ...]) -> object:
-        stamps = [stamps_of(mosaic) for mosaic in self.files[1:]]
+        """Of the imagery, only the files that the labels reach decide the model."""
+        imagery = self.training.imagery
+        taught = [
+            stamp
+            for stamp, box in zip(stamps_of(imagery), imagery.footprints, strict=True)
+            if self.labels.draw.reaches(box.grown(self.halo + MAX_STRIDE))
+        ]
+        stamps = taught, [stamps_of(mosaic) for mosaic in self.files[2:]]
         options = plain_options(self.options), self.options.tile_size
         return self.title, options, stamps, self.labels.content, pictures
 
@@ -121,15 +124,16 @@ def open_imagery(source: Sources, options: ClassOptions) -> tuple[Mosaic, Mosaic
 
 def open_labels(imagery: Mosaic, options: ClassOptions) -> Labels:
     named = options.training
-    if is_raster(named) or is_xarray(named) or isinstance(named, list | tuple):
-        if options.class_column:
-            raise InputError("--training is a raster, which has no columns. Drop --class-column.")
-        return raster_labels(named, imagery, options)
-    if not (isinstance(named, str) or hasattr(named, "geometry")):
-        raise InputError(
-            f"--training cannot be a {type(named).__name__}. "
-            "Give a raster, a vector file, a DataArray or a GeoDataFrame."
-        )
-    from tiledroads.geo.label_layers import layer_labels
+    if not (is_raster(named) or is_xarray(named) or isinstance(named, list | tuple)):
+        if not (isinstance(named, str) or hasattr(named, "geometry")):
+            raise InputError(
+                f"--training cannot be a {type(named).__name__}. "
+                "Give a raster, a vector file, a DataArray or a GeoDataFrame."
+            )
+        from tiledroads.geo.label_layers import holds_only_rasters, layer_labels
 
-    return layer_labels(named, options.class_column, imagery)
+        if not (isinstance(named, str) and holds_only_rasters(named)):
+            return layer_labels(named, options.class_column, imagery)
+    if options.class_column:
+        raise InputError("--training is a raster, which has no columns. Drop --class-column.")
+    return raster_labels(named, imagery, options)

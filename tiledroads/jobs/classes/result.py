@@ -47,5 +47,9 @@ class ClassMap:
         scored = {"held_out": asdict(self.held_out)} if self.held_out else {}
         return {"classes": classes, **scored, **self.more}
 
+    def __fspath__(self) -> str:
+        """So that `score` and rasterio take it as they would its file."""
+        return str(self.path)
+
     def __repr__(self) -> str:
         return f"<ClassMap: {', '.join(category.name for category in self.legend)}>"

@@ -37,7 +37,7 @@ class Sample:
     engine: Engine
     legend: list[Category]
     pixels: Ints
-    """How many each class has among all the labels."""
+    """How many each class has among all the labels that have imagery."""
     positions: Ints
     """(sample, 2), block after block."""
     classes: Ints
@@ -90,20 +90,27 @@ def draw_sample(plan: Plan, engine: Engine) -> Sample:
     for tally in counts.values():
         totals.update(tally)
     _check_classes(totals, plan)
-    legend = legend_of(values := sorted(totals), labels, options.class_names)
-    quota = min(_MOST_IN_CLASS, _MOST_IN_ALL // len(values))
+    quota = min(_MOST_IN_CLASS, _MOST_IN_ALL // len(totals))
     blocks = _choose_blocks(counts, quota, np.random.default_rng(options.seed))
-    rates = {value: quota / sum(counts[block][value] for block in blocks) for value in values}
+    rates = {value: quota / sum(counts[block][value] for block in blocks) for value in totals}
     shrink = int(labels.raster is None) if options.shrink is None else options.shrink
     pick = partial(_pick, plan.training, labels, rates, shrink, options.seed)
     picked = np.concatenate(engine.each(pick, blocks))
+    drawn = Counter(picked[:, 2].tolist())
+    picked = picked[picked[:, 4] > 0]
+    seen = Counter(picked[:, 2].tolist())
+    values = sorted(seen if len(seen) > 1 else totals)  # Else they are refused by name, below.
+    legend = legend_of(values, labels, options.class_names)
     classes, is_inner = np.searchsorted(values, picked[:, 2]), picked[:, 3] > 0
     # Points, lines and narrow shapes are all border, and are trusted as they are.
     inner, every = (np.bincount(c, minlength=len(values)) for c in (classes[is_inner], classes))
     is_trusted = is_inner | (inner < np.maximum(every / 5, 10 * MIN_SAMPLES))[classes]
-    pixels = np.array([totals[value] for value in values])
+    pixels = np.array([totals[value] * seen[value] // max(drawn[value], 1) for value in values])
     sample = Sample(plan, engine, legend, pixels, picked[:, :2], classes, is_trusted)
     sample.require(MIN_SAMPLES)
+    known = labels.names if labels.raster is None else totals  # A raster's legend may list more.
+    if absent := [str(labels.names.get(value, value)) for value in known if value not in seen]:
+        _log.warning(f"{labels.name} labels no pixel of the imagery as {', '.join(absent[:20])}.")
     return sample
 
 
@@ -121,9 +128,6 @@ def _check_classes(totals: Counter[int], plan: Plan) -> None:
             "Label at least two classes."
         )
     _check_count(len(totals), labels, plan.most_classes)
-    absent = [name for value, name in labels.names.items() if value not in totals]
-    if absent and labels.raster is None:
-        _log.warning(f"{labels.name} labels no pixel of the imagery as {', '.join(absent[:20])}.")
 
 
 def _check_count(count: int, labels: Labels, most: int) -> None:
@@ -160,16 +164,17 @@ def _choose_blocks(counts: dict[Box, Counter[int]], quota: int, rng: Any) -> lis
 def _pick(
     scene: Scene, labels: Labels, rates: dict[int, float], shrink: int, seed: int, block: Box
 ) -> Ints:
-    """Rows of row, column, label, and whether it is clear of the label's border."""
+    """Rows of row, column, label, whether it is clear of the label's border, and has imagery."""
     around: Values = labels.draw(block.grown(shrink))
     square = np.ones((2 * shrink + 1,) * 2, np.uint8)
     is_inner = trim(cv2.erode(around, square) == cv2.dilate(around, square), shrink)
-    drawn = trim(around, shrink) * (scene.imagery.values(block)[-1] > 0)
+    drawn = trim(around, shrink)
     chances = np.zeros(int(max(drawn.max(), *rates)) + 1, np.float32)
     chances[list(rates)] = list(rates.values())
     rng = np.random.default_rng([seed, *(side % 2**32 for side in block.corner)])
     at = np.nonzero(rng.random(block.shape, np.float32) < chances.take(drawn))
-    return np.column_stack([at[0] + block.top, at[1] + block.left, drawn[at], is_inner[at]])
+    facts = drawn[at], is_inner[at], scene.imagery.values(block)[-1][at] > 0
+    return np.column_stack([at[0] + block.top, at[1] + block.left, *facts])
 
 
 def _measure(scene: Scene, function: Callable[..., Floats], reach: int, positions: Ints) -> Floats:

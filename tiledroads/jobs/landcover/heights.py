@@ -15,11 +15,12 @@ from tiledroads.geo.overlays import lay_over
 from tiledroads.geo.warp import BLOCK
 from tiledroads.jobs.classes.plan import Planes
 from tiledroads.jobs.landcover.options import LandcoverOptions
+from tiledroads.kernels.arrays import Floats
 
 MAX_WINDOW_PX = 4096
 MAX_BANDS = 8
 _CELLS_ACROSS = 16
-_NEAR_ZERO = 1.0
+_NEAR_ZERO, _SUNKEN, _TALL = 1.0, 5.0, 50.0
 _LOOKS, _MOST_TRIES = 4, 64
 
 
@@ -51,19 +52,58 @@ class Heights:
     def files(self) -> tuple[Mosaic, ...]:
         return (self.surface,) if self.terrain is None else (self.surface, self.terrain)
 
-    def settled(self, imagery: Mosaic) -> Self:
-        """Heights whose estimated ground is mostly 0 are above ground already."""
-        extent, levels = imagery.extent & self.surface.extent, []
+    def settled(self, imagery: Mosaic, heights_are: str) -> Self:
+        """With what only the values can tell: whether they are above ground, and what 0 means."""
+        if self.terrain is not None:
+            self._check_terrain(imagery, self.terrain)
+            return self
+        if heights_are == "surface":
+            return self
+        if any(source.nodata == 0 for source in self.surface.sources):
+            # Heights above ground are often declared so, to draw the ground transparent.
+            sources = (replace(s, nodata=s.nodata or None) for s in self.surface.sources)
+            filled = replace(self, surface=replace(self.surface, sources=tuple(sources)))
+            if heights_are == "above-ground" or filled._has_ground_of_zeros(imagery):
+                return replace(filled, window=0)
+        if not self.window:
+            return self
+        ground = np.abs(self._glance(imagery)[1])
+        is_level = ground.size and np.median(ground) < _NEAR_ZERO
+        # Beside a sea of zeros, the land may still rise.
+        return replace(self, window=0) if is_level and np.quantile(ground, 0.9) < _TALL else self
+
+    def _has_ground_of_zeros(self, imagery: Mosaic) -> bool:
+        """Unlike a collar or pinholes, it is much of the area and lies round all that stands."""
+        surface, ground = self._glance(imagery)
+        stands = surface > 0
+        return bool(
+            0 < stands.sum() < 0.9 * stands.size
+            and np.median(ground[stands]) < _NEAR_ZERO
+            and np.median(surface[stands]) < _TALL
+        )
+
+    def _check_terrain(self, imagery: Mosaic, terrain: Mosaic) -> None:
+        above = self._glance(imagery)[0]
+        if above.size and (depth := -np.quantile(above, 0.75)) > _SUNKEN:
+            raise InputError(
+                f"{self.surface.sources[0].path} lies {depth:,.0f} or more below "
+                f"{terrain.sources[0].path}. Give both one unit and vertical datum, or drop "
+                "--terrain if the heights are above ground already."
+            )
+
+    def _glance(self, imagery: Mosaic) -> Floats:
+        """Heights of the first band, and the estimated ground under them, in a few blocks."""
+        extent, looks = imagery.extent & self.surface.extent, [np.zeros((2, 0))]
         rng = np.random.default_rng(0)
-        for _ in range(_MOST_TRIES if self.window and extent.area else 0):
+        for _ in range(_MOST_TRIES if extent.area else 0):
             top, left = (extent.corner + rng.integers(extent.shape)).tolist()
-            planes, ground = self._with_ground(Box(top, left, top + 1, left + 1).snapped(BLOCK))
-            if (seen := ground[::4, ::4][planes[-1, ::4, ::4] > 0]).size:
-                levels.append(seen)
-            if len(levels) == _LOOKS:
+            box = Box(top, left, top + 1, left + 1).snapped(BLOCK)
+            planes, ground = self._with_ground(box) if self.window else (self(box), np.zeros(1))
+            if (known := planes[-1] > 0).any():
+                looks.append(np.array(np.broadcast_arrays(planes[0], ground))[:, known][:, ::17])
+            if len(looks) > _LOOKS:
                 break
-        is_level = levels and np.median(np.abs(np.concatenate(levels))) < _NEAR_ZERO
-        return replace(self, window=0) if is_level else self
+        return np.hstack(looks)
 
     def __call__(self, box: Box) -> Planes:
         if self.terrain is not None:

@@ -40,8 +40,8 @@ def landcover(
     plan, heights = _plan(source, chosen)
     outputs = Outputs(output, probability, report, overwrite)
     outputs.check(plan, segments)
-    if heights and chosen.heights_are == "auto":
-        more = (heights := heights.settled(plan.training.imagery),)
+    if heights:
+        more = (heights := heights.settled(plan.training.imagery, chosen.heights_are),)
         plan = replace(
             plan, scene=replace(plan.scene, more=more), training=replace(plan.training, more=more)
         )

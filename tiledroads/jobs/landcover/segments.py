@@ -3,6 +3,7 @@
 Blocks are fixed to the grid, so the tile size plays no part.
 """
 
+import logging
 import pickle
 from collections import defaultdict
 from collections.abc import Iterator
@@ -28,6 +29,7 @@ from tiledroads.kernels.triangles import REACH, Pieces, pieces_of
 
 BLOCK = 512
 _BLOCKS_AT_ONCE = 16
+_SHAPEFILE_TEXT = 254
 
 
 @dataclass
@@ -63,7 +65,9 @@ class SegmentWriter:
         seams = Seams.of(finder.meetings)
 
         def tables() -> Iterator[pa.Table]:
-            return (_table(whole, classes) for whole in _whole(store, blocks, finder.starts, seams))
+            batches = _whole(store, blocks, finder.starts, seams)
+            full = (_table(whole, classes) for whole in batches)
+            return _for_shapefile(full) if suffix_of(self.output) == ".shp" else full
 
         layer = vectors.VectorLayer("Polygon", mosaic.output_crs, tables)
         path = staging.scratch(self.output, vectors.SUFFIXES)
@@ -101,6 +105,22 @@ def _whole(
         for key, neighbour in seams.segment_ids(pairs).tolist():
             growing[key].neighbours.add(neighbour)
         yield {key: growing.pop(key) for key in ids[seams.last_of(numbers) == numbers].tolist()}
+
+
+def _for_shapefile(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    """GDAL would cut a long list in the middle of an id, which makes it another's."""
+    cut = 0
+    for table in tables:
+        lists = table["neighbours"].to_pylist()
+        for at in (at for at, ids in enumerate(lists) if len(ids) > _SHAPEFILE_TEXT):
+            lists[at], cut = lists[at][: _SHAPEFILE_TEXT + 1].rpartition(",")[0], cut + 1
+        place = table.column_names.index("neighbours")
+        yield table.set_column(place, "neighbours", pa.array(lists, pa.string()))
+    if cut:
+        logging.getLogger("tiledroads").warning(
+            f"A Shapefile has no room for all the neighbours of {cut:,} segment(s). "
+            "Write a .gpkg file to keep them."
+        )
 
 
 def _table(whole: dict[int, _Segment], classes: ClassMap) -> pa.Table:

@@ -51,10 +51,6 @@ class TextureModel:
         )
         return cls(texture, directions, classifier, smooth)
 
-    @property
-    def fingerprint(self) -> Floats:
-        return self.classifier.weights
-
     def __call__(self, *blocks: Planes) -> Bytes:
         stride = self.texture.window.stride
         shape = [side // stride for side in blocks[0].shape[1:]]
