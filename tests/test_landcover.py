@@ -346,11 +346,17 @@ def test_a_replaced_file_redoes_its_own_tiles_unless_it_was_learnt_from(land, tm
     assert totals == [18, 9, 18]
 
 
-def test_a_cluster_and_an_array_give_the_same(land):
+def test_a_cluster_and_an_array_give_the_same(land, tmp_path):
     distributed, rioxarray = map(pytest.importorskip, ("distributed", "rioxarray"))
     expected = land.classify().to_numpy()
-    with distributed.Client(processes=False, n_workers=1, dashboard_address=None) as client:
-        np.testing.assert_array_equal(land.classify(client=client).to_numpy(), expected)
+    textures = {"training": land.layer(), "class_column": "kind", "method": "binomial"}
+    textures |= {"source": land.file, "order": 1, "scales": 1}
+    # In a process of its own, so that everything goes through Dask's serialisation.
+    with distributed.Client(n_workers=1, threads_per_worker=1, dashboard_address=None) as client:
+        found = land.classify(client=client, report=tmp_path / "a.html")
+        textured = tiledroads.texture(**textures, client=client)
+    np.testing.assert_array_equal(found.to_numpy(), expected)
+    np.testing.assert_array_equal(textured.to_numpy(), tiledroads.texture(**textures).to_numpy())
     image, labels = map(rioxarray.open_rasterio, (land.file, land.training))
     np.testing.assert_array_equal(land.classify(image, training=labels).to_numpy(), expected)
 

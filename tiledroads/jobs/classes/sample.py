@@ -1,7 +1,7 @@
 """A seeded sample of the labelled pixels, of bounded size, whatever the tiles and workers."""
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -85,10 +85,11 @@ def draw_sample(plan: Plan, engine: Engine) -> Sample:
     imagery = plan.training.imagery
     squares = list(filter(labels.draw.reaches, map(imagery.shrunk, imagery.cover(_SCAN, BLOCK))))
     found = engine.each(partial(_count, labels, plan.most_classes), squares)
-    counts = {block: tally for square in found for block, tally in square.items()}
+    counts: dict[Box, Counter[int]] = defaultdict(Counter)
     totals: Counter[int] = Counter()
-    for tally in counts.values():
-        totals.update(tally)
+    for *block, value, count in (row for square in found for row in square.tolist()):
+        counts[Box(*block)][value] = count
+        totals[value] += count
     _check_classes(totals, plan)
     quota = min(_MOST_IN_CLASS, _MOST_IN_ALL // len(totals))
     blocks = _choose_blocks(counts, quota, np.random.default_rng(options.seed))
@@ -137,15 +138,16 @@ def _check_count(count: int, labels: Labels, most: int) -> None:
         )
 
 
-def _count(labels: Labels, most: int, square: Box) -> dict[Box, Counter[int]]:
-    drawn, counts = labels.draw(square), {}
+def _count(labels: Labels, most: int, square: Box) -> Ints:
+    """Rows of a block's four sides, a label, and its pixels there."""
+    drawn, rows = labels.draw(square), []
     for block in square.snapped(BLOCK).split(BLOCK):
         part = drawn[(block & square).within(square)]
         if top := int(part.max(initial=0)):
             tally = cv2.calcHist([part], [0], None, [top], [1, top + 1]).ravel()
-            counts[block] = Counter({int(v) + 1: int(tally[v]) for v in np.flatnonzero(tally)})
-            _check_count(len(counts[block]), labels, most)
-    return counts
+            _check_count(len(present := np.flatnonzero(tally)), labels, most)
+            rows += [(*block, at + 1, tally[at]) for at in present]
+    return np.array(rows, int)
 
 
 def _choose_blocks(counts: dict[Box, Counter[int]], quota: int, rng: Any) -> list[Box]:
