@@ -87,24 +87,26 @@ class Cluster:
             return threads * (2 if unfinished > 4 * threads else 1)
 
         try:
-            yield from as_finished(
+            for index, result in as_finished(
                 lambda i: executor.submit(_call, VERSION, key, pickled[i]),
                 range(len(pickled)),
                 room,
-            )
+            ):
+                yield index, pickle.loads(result)
         finally:
             with suppress(OSError):  # The scheduler is gone.
                 self.client.set_metadata(key, None)
 
 
-def _call(version: str, key: str, item: bytes) -> Any:
+def _call(version: str, key: str, item: bytes) -> bytes:
+    """Items and results travel pickled: Dask would turn a named tuple into a plain one."""
     if version != VERSION:  # On a worker that joined after the start.
         raise InputError(f"A worker has tiledroads {VERSION}. Install {version} on every worker.")
     cv2.setNumThreads(1)
     with _FETCHING:
         function = _fetched(key)
     with bounded_cache():
-        return function(pickle.loads(item))
+        return pickle.dumps(function(pickle.loads(item)))
 
 
 @lru_cache(maxsize=2)

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from tiledroads.kernels.arrays import Bytes, Floats
 from tiledroads.kernels.windows import fixed_point, shifted
 
-MAX_ORDER = 7
 _ANNEALING_STEPS = 20
 _MOST_COUPLING = 4.0
 

@@ -80,10 +80,6 @@ class Landcover:
         sample.require(least, heights[-1] > 0, f"heights in {names}")
         return cls(features, spectral, fit(features(bands, heights[:-1]), heights[-1] > 0))
 
-    @property
-    def fingerprint(self) -> Floats:
-        return (self.fused or self.spectral).weights
-
     def __call__(self, *blocks: Planes) -> Bytes:
         rows, columns = blocks[0].shape[1:]
         step = max(_PIXELS_AT_ONCE // columns, 1)
