@@ -3,6 +3,8 @@ import sys
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scenes import on_map, write
 from scipy.special import expit
 
@@ -14,7 +16,10 @@ torch = pytest.importorskip("torch", reason="needs the train extra")
 
 from tiledroads.engine.run import embedded  # noqa: E402
 from tiledroads.jobs.roads.options import TrainOptions  # noqa: E402
-from tiledroads.training import shipped  # noqa: E402
+from tiledroads.training import (
+    drawn,
+    shipped,
+)
 from tiledroads.training.examples import UNKNOWN  # noqa: E402
 from tiledroads.training.export import from_onnx, to_onnx  # noqa: E402
 from tiledroads.training.fit import fit  # noqa: E402
@@ -110,3 +115,19 @@ def test_the_recipe_and_a_folder_of_labels(town, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["shipped", *map(str, arguments)])
     shipped.main()
     assert ShapeModel.load(ModelOptions(model=tmp_path / "a.onnx")).halo == REACH
+
+
+@given(st.integers(0, 2**32))
+def test_drawn_roads_are_labelled_and_look_alikes_leave_real_roads_alone(seed):
+    rng, far = np.random.default_rng(seed), np.full((112, 112), 100, np.float32)
+    image, distance = np.zeros((224, 224, 3), np.float32), far.copy()
+    drawn.draw_road(image, distance, rng)
+    changed = (image != 0).any(axis=2)[::2, ::2]
+    assert (distance < 1).any() and changed[distance < 1].mean() > 0.95
+    assert not changed[distance > 20].any()
+
+    image, distance = np.zeros_like(image), np.abs(2 * np.indices(far.shape, "f4")[0] - 100)
+    before = distance.copy()
+    drawn.draw_field(image, distance, rng)
+    drawn.draw_hedge(image, distance, rng)
+    assert image.any() and not image[98:104].any() and (distance == before).all()

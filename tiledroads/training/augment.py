@@ -5,18 +5,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiledroads.kernels.contrast import LEVELS_PER_SIGMA, NEUTRAL
+from tiledroads.training.drawn import Pixels, draw_field, draw_hedge, draw_road
 from tiledroads.training.examples import STEPS_PER_PIXEL, UNKNOWN, Example
 
 CROP = 224
-
-Pixels = NDArray[np.float32]
 
 
 def random_crop(example: Example, rng: np.random.Generator) -> tuple[Pixels, Pixels]:
     """A crop at 1 m, and metres to a centreline at 2 m (NaN where there is no imagery)."""
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     for _ in range(3):  # Crops of no-data teach nothing, and those without roads little.
-        scale = float(np.exp(rng.normal(0, 0.17)))
+        scale = float(np.exp(rng.normal(0, 0.2)))
         to_scene = _placement(example.distance.shape, scale, rng)
         half = to_scene @ np.array([[2, 0, 0.5], [0, 2, 0.5], [0, 0, 1]])
         steps = cv2.warpAffine(
@@ -25,6 +24,7 @@ def random_crop(example: Example, rng: np.random.Generator) -> tuple[Pixels, Pix
         if (steps == UNKNOWN).mean() < 0.5 and (steps.min() < 16 or rng.random() < 0.4):
             break
     distance = np.where(steps == UNKNOWN, np.nan, steps / (STEPS_PER_PIXEL * scale))
+    distance = distance.astype(np.float32)
     image = cv2.warpAffine(
         example.image, to_scene, (CROP, CROP), flags=flags, borderValue=(NEUTRAL,) * 3
     ).astype(np.float32)
@@ -33,11 +33,14 @@ def random_crop(example: Example, rng: np.random.Generator) -> tuple[Pixels, Pix
     image /= LEVELS_PER_SIGMA
     if rng.random() < 0.2:
         _resurface(image, distance, rng)
+    for draw, chance in ((draw_field, 0.09), (draw_hedge, 0.1), (draw_road, 0.16)):
+        if rng.random() < chance:
+            draw(image, distance, rng)
     if rng.random() < 0.3:
         _occlude(image, distance, rng)
     image = _degrade(_recolour(image, rng), rng)
     image = np.clip(image * LEVELS_PER_SIGMA + NEUTRAL, 0, 255)
-    return image, distance.astype(np.float32)
+    return image, distance
 
 
 def _placement(
@@ -89,15 +92,20 @@ def _occlude(image: Pixels, distance: NDArray[np.float64], rng: np.random.Genera
 
 
 def _recolour(image: Pixels, rng: np.random.Generator) -> Pixels:
-    """Another camera: saturation down to grey, band order, white balance, tone and exposure."""
+    """Another camera or land: saturation down to grey, hue, band order, balance and tone."""
     saturation = 0.0 if rng.random() < 0.12 else np.exp(rng.normal(0, 0.35))
     mix = saturation * np.eye(3) + (1 - saturation) / 3
     offset = np.full(3, rng.normal(0, 0.2))
     if saturation:
         mix = mix + rng.normal(0, 0.035, (3, 3))
         offset += rng.normal(0, 0.06, 3)
-    if rng.random() < 0.15:
+    if rng.random() < 0.25:
+        turn = rng.normal(0, 1.0) * np.full(3, 3**-0.5)
+        mix = cv2.Rodrigues(turn)[0] @ mix
+    if rng.random() < 0.2:
         mix = mix[::-1]
+    if rng.random() < 0.06:  # Light and dark change places, and hues stay.
+        mix = mix - 2 * mix.mean(axis=0)
     matrix = np.column_stack([mix * np.exp(rng.normal(0, 0.2)), offset])
     image = np.asarray(cv2.transform(image, matrix), np.float32)
     image += np.float32(rng.uniform(-0.2, 0.2)) * np.abs(image)

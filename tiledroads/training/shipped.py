@@ -1,6 +1,7 @@
 """Build the shipped model from the public training sets. docs/model.md describes them."""
 
 import argparse
+import copy
 from pathlib import Path
 
 import torch
@@ -11,9 +12,11 @@ from tiledroads.geo.files import Staging
 from tiledroads.geo.mosaic import Mosaic
 from tiledroads.geo.shapes import on_grid, read_shapes
 from tiledroads.jobs.roads.plan import COARSEST_M
+from tiledroads.kernels.shape_model import ShapeModel
+from tiledroads.model_options import ModelOptions
 from tiledroads.options import SceneOptions
 from tiledroads.training.examples import Example, read_example
-from tiledroads.training.export import to_onnx
+from tiledroads.training.export import from_onnx, to_onnx
 from tiledroads.training.fit import fit
 from tiledroads.training.network import ShapeNet
 
@@ -28,6 +31,9 @@ SHARES = {
 """Of the crops. By area alone, Massachusetts would be most of them."""
 STEPS = 90_000
 RESOLUTION = 1.0
+CAUTION = 0.6
+"""Logits taken off, since the loss leans towards road. Known regions would like twice as much,
+and unseen ones none."""
 
 
 def training_scenes(folder: Path) -> list[Path]:
@@ -43,12 +49,19 @@ def load(scene: Path) -> Example:
     return read_example(mosaic, stretch, lines, mosaic.extent)
 
 
+def finished(network: ShapeNet, examples: list[Example]) -> bytes:
+    network = copy.deepcopy(network)
+    network.state_dict()["head.bias"].sub_(CAUTION)
+    return to_onnx(network, RESOLUTION, examples)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("roads", type=Path, help="the folder that holds the training sets")
     parser.add_argument("output", type=Path, help="the ONNX file, which is renewed as it learns")
     parser.add_argument("--without", nargs="*", default=[], choices=SHARES, help="sets to omit")
     parser.add_argument("--steps", type=int, default=STEPS)
+    parser.add_argument("--start", type=Path, help="a model to carry on from, at a slower pace")
     arguments = parser.parse_args()
 
     examples: list[Example] = []
@@ -69,11 +82,20 @@ def main() -> None:
             losses.clear()
             with Staging(overwrite=True) as staging:
                 staging.scratch(arguments.output, [".onnx"]).write_bytes(
-                    to_onnx(network, RESOLUTION, examples)
+                    finished(network, examples)
                 )
 
     torch.manual_seed(0)
-    fit(ShapeNet(), examples, weights, share_done=lambda step: step / arguments.steps, on_step=save)
+    start = arguments.start and from_onnx(ShapeModel.load(ModelOptions(model=arguments.start)))
+    fit(
+        start or ShapeNet(),
+        examples,
+        weights,
+        share_done=lambda step: step / arguments.steps,
+        pace=0.7 if start else 1,
+        seed=1 if start else 0,
+        on_step=save,
+    )
 
 
 if __name__ == "__main__":
