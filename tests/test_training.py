@@ -16,10 +16,7 @@ torch = pytest.importorskip("torch", reason="needs the train extra")
 
 from tiledroads.engine.run import embedded  # noqa: E402
 from tiledroads.jobs.roads.options import TrainOptions  # noqa: E402
-from tiledroads.training import (
-    drawn,
-    shipped,
-)
+from tiledroads.training import drawn, shipped  # noqa: E402
 from tiledroads.training.examples import UNKNOWN  # noqa: E402
 from tiledroads.training.export import from_onnx, to_onnx  # noqa: E402
 from tiledroads.training.fit import fit  # noqa: E402
