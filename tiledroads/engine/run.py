@@ -10,6 +10,7 @@ import cv2
 import dask
 from dask import local, threaded
 from dask.system import CPU_COUNT
+from threadpoolctl import threadpool_limits
 
 from tiledroads.engine.layers import ALIGN, Region, Task
 from tiledroads.geo.mosaic import Mosaic, bounded_cache
@@ -102,7 +103,7 @@ def embedded(workers: int | None) -> Iterator[Threads]:
     opencv_threads = cv2.getNumThreads()
     cv2.setNumThreads(1)
     pool = ThreadPoolExecutor(thread_count(workers))
-    with bounded_cache():
+    with bounded_cache(), threadpool_limits(1, "blas"):
         try:
             yield Threads(pool, thread_count(workers))
         except BaseException:
