@@ -126,6 +126,11 @@ class Mosaic:
         return float(self.grid.pixel_areas(np.reshape(self.extent, (1, 2, 2)).mean(axis=1))[0])
 
     @property
+    def paths(self) -> list[str]:
+        """Of the sources and their sidecars, which no output may replace."""
+        return [path for source in self.sources for path in (source.path, *source.sidecars)]
+
+    @property
     def source_crs(self) -> CRS | None:
         return common_crs(self.sources)
 

@@ -32,6 +32,13 @@ def read_features(vector: Vector, *kinds: str, attributes: bool = True) -> gpd.G
     return features_in(*named_layers(vector, attributes), *kinds)
 
 
+def read_roads(vector: Vector) -> gpd.GeoDataFrame:
+    """Lines with their attributes. OSMnx keeps `u`, `v` and `key` in the index instead."""
+    frame = read_features(vector, "lines")
+    is_osmnx = frame.index.names == ["u", "v", "key"]
+    return frame.reset_index(allow_duplicates=True) if is_osmnx else frame
+
+
 def named_layers(vector: Vector, attributes: bool, **which: Any) -> tuple[str, Layers]:
     """What to call it in a message, and its layers as `read_layers` picks them."""
     if isinstance(vector, gpd.GeoDataFrame) and attributes:

@@ -70,6 +70,12 @@ def image_stretch(values: Floats, texture: Floats) -> Stretch:
     return Stretch(0, unit * 2 ** math.ceil(math.log2(max(high, 1e-9) / unit) - 0.01))
 
 
+def plain_stretch(values: Floats) -> Stretch:
+    """Over all but the darkest and the brightest half per cent."""
+    low, high = np.percentile(values, [0.5, 99.5]).tolist() if values.size else (0, 1)
+    return Stretch(low, high if high > low else low + 1)
+
+
 def mask_stretch(sample: Floats) -> Stretch:
     """A stretch for a road mask or probability: 0 to 1, to 100, to 255, or 0 and one label."""
     top = float(np.nanmax(sample))

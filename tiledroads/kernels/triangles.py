@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 import shapely
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import Delaunay
 
 from tiledroads.kernels.arrays import Bools, Floats, Ints, least_by, spans, trim
+from tiledroads.kernels.graphs import components
 
 REACH = 2
 STEP = 4
@@ -73,7 +72,7 @@ def pieces_of(classes: NDArray[Any], heights: Floats) -> Pieces:
 
     def merged() -> tuple[Bools, Ints]:
         is_inside = (other >= 0) & (kind[own] == kind[other])
-        return is_inside, components(own[is_inside], other[is_inside], count)
+        return is_inside, components(np.column_stack([own, other])[is_inside], count)
 
     # Triangles that span a border can leave slivers, which go to their largest neighbour.
     part = merged()[1]
@@ -102,11 +101,6 @@ def pieces_of(classes: NDArray[Any], heights: Floats) -> Pieces:
     touching = np.unique(pairs[(pairs >= 0).all(axis=1)], axis=0)
     sides = _sides(ends[other < 0], piece[own[other < 0]], side)
     return Pieces(faces, kind[inside], np.column_stack(sums).astype(float), touching, sides)
-
-
-def components(first: Ints, second: Ints, count: int) -> Ints:
-    links = coo_array((np.ones(len(first), bool), (first, second)), (count, count))
-    return np.asarray(connected_components(links, directed=False)[1])
 
 
 def _sides(ends: Ints, pieces: Ints, side: int) -> Ints:

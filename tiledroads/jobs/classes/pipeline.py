@@ -43,8 +43,7 @@ class Outputs:
         for name, suffixes in zip(names, (rasters.SUFFIXES, rasters.SUFFIXES, _PAGE), strict=True):
             if name is not None:
                 check_output(name, suffixes, overwrite=self.overwrite)
-        sources = [source for mosaic in plan.files for source in mosaic.sources]
-        inputs = [path for source in sources for path in (source.path, *source.sidecars)]
+        inputs = [path for mosaic in plan.files for path in mosaic.paths]
         options = plan.options
         check_distinct([*names, *others], [*inputs, options.training, options.aoi, options.exclude])
 

@@ -13,7 +13,7 @@ from tiledroads.jobs.classes.plan import Plan, Planes
 from tiledroads.jobs.classes.result import ClassMap
 from tiledroads.jobs.records import OVERVIEW_SIDE, RegionRecords
 from tiledroads.kernels.arrays import Bytes, Floats, round_up
-from tiledroads.kernels.radiometry import Stretch
+from tiledroads.kernels.radiometry import plain_stretch
 from tiledroads.report.content import CloseUp, Legend, Report, Stage, Table
 from tiledroads.report.page import render
 from tiledroads.report.pictures import painted
@@ -36,9 +36,7 @@ def report_page(
         tiles.append(tile & extent)
     for tile, planes in zip(tiles, engine.each(partial(_glance, mosaic, step), tiles), strict=True):
         image[:, *_thinned(tile, extent, step)[0]] = planes
-    seen = image[:3, image[3] > 0]
-    low, high = np.percentile(seen, [0.5, 99.5]).tolist() if seen.size else (0, 1)
-    stretch, colours = Stretch(low, high if high > low else low + 1), [c.colour for c in legend]
+    stretch, colours = plain_stretch(image[:3, image[3] > 0]), [c.colour for c in legend]
 
     def picture(planes: Floats) -> Bytes:
         return np.concatenate([stretch.to_bytes(planes[:3]), (planes[3:] > 0).astype(np.uint8)])

@@ -13,7 +13,7 @@ from pyproj import CRS
 from tiledroads.errors import InputError
 from tiledroads.geo.attributes import attributes_of, storable
 from tiledroads.geo.crs import centred_on, check_on_globe, reproject
-from tiledroads.geo.shapes import Vector, read_coverage, read_features
+from tiledroads.geo.shapes import Vector, read_coverage, read_roads
 from tiledroads.jobs.compare.strings import Strings
 from tiledroads.jobs.roads.network import RoadNetwork
 from tiledroads.kernels.arrays import Bools, Floats, Ints
@@ -89,9 +89,7 @@ def observed_area(new: RoadNetwork | Vector, plane: CRS | None) -> Any:
 def _read(source: RoadNetwork | Vector, role: str, plane: CRS | None) -> Layer:
     if isinstance(source, RoadNetwork):
         source = source.layers["edges"].to_frame()
-    frame = read_features(source, "lines")
-    if frame.index.names == ["u", "v", "key"]:  # From OSMnx.
-        frame = frame.reset_index(allow_duplicates=True)
+    frame = read_roads(source)
     with np.errstate(invalid="ignore"):
         frame = frame[shapely.length(frame.geometry.to_numpy()) != 0]
     crs = frame.crs and frame.crs.to_2d()

@@ -12,7 +12,7 @@ from tiledroads.jobs.classes.sample import MIN_SAMPLES, Sample
 from tiledroads.jobs.landcover.options import LandcoverOptions
 from tiledroads.kernels.arrays import Bools, Bytes, Floats, Ints
 from tiledroads.kernels.classifiers import Classifier
-from tiledroads.kernels.radiometry import Stretch
+from tiledroads.kernels.radiometry import plain_stretch
 
 _SAMPLES_FOR_FEATURE = 5
 """A subclass with fewer than this for each feature is not split off."""
@@ -103,8 +103,7 @@ class Landcover:
 def in_shadow(bands: Floats) -> Bools:
     """Otsu's threshold parts dark from bright, and then shadow from what is merely dark."""
     brightness = bands.mean(axis=0)
-    low, high = np.percentile(brightness, [0.5, 99.5]).tolist()
-    levels = Stretch(low, high if high > low else low + 1).to_bytes(brightness)
+    levels = plain_stretch(brightness).to_bytes(brightness)
     shadow = np.ones(len(levels), bool)
     for _ in range(2):
         shadow &= levels <= cv2.threshold(levels[shadow], 0, 1, cv2.THRESH_OTSU)[0]

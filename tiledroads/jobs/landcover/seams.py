@@ -7,7 +7,8 @@ import numpy as np
 
 from tiledroads.geo.box import Box
 from tiledroads.kernels.arrays import Ints
-from tiledroads.kernels.triangles import Pieces, components
+from tiledroads.kernels.graphs import components
+from tiledroads.kernels.triangles import Pieces
 
 
 class SeamFinder:
@@ -50,7 +51,7 @@ class Seams:
     def of(cls, meetings: Ints) -> Self:
         same = meetings[:, 2] > 0
         pieces, links = np.unique(meetings[same, :2], return_inverse=True)
-        segment = components(links[:, 0], links[:, 1], len(pieces))
+        segment = components(links, len(pieces))
         last = np.zeros(len(pieces), np.int64)
         np.maximum.at(last, segment, pieces)
         is_joined, pairs = last[segment] != pieces, meetings[~same, :2]

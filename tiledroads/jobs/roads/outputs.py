@@ -47,9 +47,8 @@ class Outputs:
             check_output(name, _SUFFIXES[role], overwrite=overwrite)
 
     def check_against(self, mosaic: Mosaic, options: RoadOptions) -> None:
-        inputs = [source.path for source in mosaic.sources]
-        inputs += [path for source in mosaic.sources for path in source.sidecars]
-        check_distinct(self.asked.values(), [*inputs, options.hints, options.aoi, options.exclude])
+        inputs = *mosaic.paths, options.hints, options.aoi, options.exclude
+        check_distinct(self.asked.values(), inputs)
         for name in self.asked.values():
             vectors.check_crs(suffix_of(name), mosaic.output_crs)
 

@@ -92,8 +92,8 @@ def _check_outputs(
         vectors.check_crs(suffix_of(name), plan.mosaic.output_crs)
     if report is not None:
         check_output(report, _PAGE, overwrite=overwrite)
-    inputs = [path for source in plan.mosaic.sources for path in (source.path, *source.sidecars)]
-    check_distinct([*layers, report], [*inputs, roads, plan.options.aoi, plan.options.exclude])
+    inputs = *plan.mosaic.paths, roads, plan.options.aoi, plan.options.exclude
+    check_distinct([*layers, report], inputs)
 
 
 def _traffic_of(plan: Plan, fit: Fit, records: RegionRecords, roads: Roads | None) -> Traffic:

@@ -14,7 +14,7 @@ from tiledroads.errors import InputError
 from tiledroads.geo.attributes import attributes_of, unused_name
 from tiledroads.geo.crs import check_on_globe, reproject
 from tiledroads.geo.mosaic import Mosaic
-from tiledroads.geo.shapes import Vector, assumed_crs, grid_positions, read_features
+from tiledroads.geo.shapes import Vector, assumed_crs, grid_positions, read_roads
 from tiledroads.geo.vectors import VectorLayer
 from tiledroads.jobs.roads.network import RoadNetwork
 from tiledroads.kernels.arrays import Floats, Ints, least_by
@@ -33,9 +33,7 @@ class Roads:
 
     @classmethod
     def read(cls, given: RoadNetwork | Vector, mosaic: Mosaic, distance_m: float) -> Self:
-        frame = read_features(given.edges if isinstance(given, RoadNetwork) else given, "lines")
-        if frame.index.names == ["u", "v", "key"]:  # From OSMnx.
-            frame = frame.reset_index(allow_duplicates=True)
+        frame = read_roads(given.edges if isinstance(given, RoadNetwork) else given)
         if mosaic.grid.crs is None and frame.crs is not None:
             raise InputError(
                 "--roads has a CRS, but the picture has no georeferencing. Give lines with no CRS, "
@@ -44,8 +42,7 @@ class Roads:
         if mosaic.grid.crs is not None:
             frame = frame.set_crs(assumed_crs(frame.geometry, mosaic.source_crs))
         check_on_globe(shapely.get_coordinates(frame.geometry), frame.crs, "--roads")
-        with np.errstate(invalid="ignore"):
-            placed = grid_positions(frame.geometry, mosaic.grid, frame.crs)
+        placed = grid_positions(frame.geometry, mosaic.grid, frame.crs)
         has_place = ~shapely.is_missing(placed)  # No projection holds the whole globe.
         frame, index = frame[has_place], shapely.STRtree(shapely.normalize(placed[has_place]))
         reach = distance_m / mosaic.grid.resolution
