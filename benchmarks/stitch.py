@@ -14,8 +14,8 @@ from pyproj import CRS
 
 from tiledroads.geo.box import Box
 from tiledroads.geo.grid import Grid
-from tiledroads.geo.mosaic import Mosaic
-from tiledroads.geo.vectors import VectorLayer
+from tiledroads.geo.rasters.mosaic import Mosaic
+from tiledroads.geo.vectors.layers import VectorLayer
 from tiledroads.jobs.roads.finish import join_tiles
 from tiledroads.jobs.roads.network import RoadNetwork
 from tiledroads.jobs.roads.options import RoadOptions

@@ -14,7 +14,7 @@ from rasterio import Affine
 from scenes import LEFT, TOP, draw, on_map, write
 
 import tiledroads
-from tiledroads.geo import vectors
+from tiledroads.geo.vectors import layers as vectors
 
 COLUMNS = ["u", "v", "key", "length_m", "width_m", "confidence", "bridged_m", "component"]
 COLUMNS += ["highway", "speed_kph", "travel_time", "geometry"]

@@ -17,7 +17,7 @@ from scenes import LEFT, TOP, assert_same, maze, write, write_warped
 from servers import minio
 
 import tiledroads
-from tiledroads.geo import access
+from tiledroads.geo.storage import access
 
 MASK = {"evidence": "mask", "tile_size": 128}
 

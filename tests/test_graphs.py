@@ -14,8 +14,7 @@ from tiledroads.jobs.roads.records import Recorder
 from tiledroads.jobs.roads.stages import Stages
 from tiledroads.jobs.roads.stitch import stitch
 from tiledroads.jobs.roads.tile import TileGraph
-from tiledroads.kernels.chains import trace
-from tiledroads.kernels.graphs import delaunay_edges, has_detour, kruskal
+from tiledroads.kernels.graphs import delaunay_edges, has_detour, kruskal, trace
 from tiledroads.kernels.radiometry import Stretch
 
 NODES = 14

@@ -18,7 +18,7 @@ from rasterio import Affine
 from scenes import CRS, LEFT, TOP, assert_same, draw, in_pixels, on_map, write, write_warped
 
 import tiledroads
-from tiledroads.geo.paths import expand
+from tiledroads.geo.storage.paths import expand
 
 ROAD = [[(0, 100), (400, 100)]]
 WEST = shapely.box(LEFT, TOP - 400, LEFT + 150, TOP)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tiledroads.errors import InputError
-from tiledroads.geo.classes import Masked
+from tiledroads.geo.rasters.classes import Masked
 from tiledroads.kernels.arrays import Floats
 
 MAX_CLASSES = 256

@@ -11,7 +11,7 @@ from tiledroads.assess.apls import apls
 from tiledroads.assess.lines import Lines, edges_of, length_within, nodes_of, offset_rmse
 from tiledroads.assess.plane import on_one_plane, share
 from tiledroads.errors import InputError
-from tiledroads.geo.shapes import features_in, named_layers
+from tiledroads.geo.vectors.shapes import features_in, named_layers
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,11 @@ from tiledroads.assess.networks import NetworkScore, score_networks
 from tiledroads.demo.town import generate_town
 from tiledroads.engine.run import Progress
 from tiledroads.geo.box import Box
-from tiledroads.geo.files import Staging, check_output
 from tiledroads.geo.grid import Grid
-from tiledroads.geo.paths import PathLike
-from tiledroads.geo.rasters import write_cog
-from tiledroads.geo.vectors import VectorLayer, write_layers
+from tiledroads.geo.rasters.cog import write_cog
+from tiledroads.geo.storage.outputs import Staging, check_output
+from tiledroads.geo.storage.paths import PathLike
+from tiledroads.geo.vectors.layers import VectorLayer, write_layers
 from tiledroads.jobs.roads.network import RoadNetwork
 from tiledroads.jobs.roads.pipeline import extract
 

@@ -21,9 +21,9 @@ from tiledroads.engine.layers import Region
 from tiledroads.engine.run import Engine, Job, Progress
 from tiledroads.engine.store import Folder, Store, is_whole, pack, unpack
 from tiledroads.errors import redact
-from tiledroads.geo.mosaic import Mosaic
-from tiledroads.geo.paths import PathLike, is_url
-from tiledroads.geo.stamps import stamp
+from tiledroads.geo.rasters.fingerprints import stamp
+from tiledroads.geo.rasters.mosaic import Mosaic
+from tiledroads.geo.storage.paths import PathLike, is_url
 from tiledroads.version import VERSION
 
 FORMAT = 1

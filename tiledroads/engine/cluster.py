@@ -16,7 +16,7 @@ import cv2
 from tiledroads.engine.layers import Region
 from tiledroads.engine.run import Engine, Item, Job, Result, as_finished, compute, embedded
 from tiledroads.errors import InputError, TiledroadsError, require
-from tiledroads.geo.mosaic import bounded_cache
+from tiledroads.geo.rasters.mosaic import bounded_cache
 from tiledroads.options import SceneOptions
 from tiledroads.version import VERSION
 

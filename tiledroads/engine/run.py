@@ -13,7 +13,7 @@ from dask.system import CPU_COUNT
 from threadpoolctl import threadpool_limits
 
 from tiledroads.engine.layers import ALIGN, Region, Task
-from tiledroads.geo.mosaic import Mosaic, bounded_cache
+from tiledroads.geo.rasters.mosaic import Mosaic, bounded_cache
 from tiledroads.kernels.arrays import round_up
 
 REGION_SIDE = 6144

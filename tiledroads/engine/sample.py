@@ -10,8 +10,8 @@ import numpy as np
 from tiledroads.engine.layers import ALIGN
 from tiledroads.engine.run import Engine
 from tiledroads.geo.box import Box
-from tiledroads.geo.mosaic import Mosaic
-from tiledroads.geo.warp import BLOCK
+from tiledroads.geo.rasters.mosaic import Mosaic
+from tiledroads.geo.rasters.reader import BLOCK
 from tiledroads.kernels.arrays import Floats
 from tiledroads.kernels.radiometry import Stretch, cells_of, image_stretch
 

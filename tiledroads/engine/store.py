@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiledroads.errors import TiledroadsError
-from tiledroads.geo.paths import is_url
-from tiledroads.geo.stores import locate, writing
+from tiledroads.geo.storage.paths import is_url
+from tiledroads.geo.storage.stores import locate, writing
 
 
 class Store(Protocol):

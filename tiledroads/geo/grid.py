@@ -10,7 +10,7 @@ from rasterio import Affine
 from tiledroads.errors import InputError
 from tiledroads.geo.box import Box
 from tiledroads.geo.crs import WGS84, centred_on, ground_distance, near_longitude, reproject
-from tiledroads.geo.sources import Source
+from tiledroads.geo.rasters.sources import Source
 from tiledroads.kernels.arrays import Floats
 
 MAX_SIDE_M = 4_000_000

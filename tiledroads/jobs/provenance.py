@@ -3,8 +3,8 @@
 from dataclasses import fields
 from typing import Any
 
-from tiledroads.geo.mosaic import Mosaic
-from tiledroads.geo.paths import short_name
+from tiledroads.geo.rasters.mosaic import Mosaic
+from tiledroads.geo.storage.paths import short_name
 from tiledroads.options import Options, flag
 from tiledroads.version import VERSION
 

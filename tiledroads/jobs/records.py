@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from tiledroads.engine.checkpoints import Arrays, Checkpoints
 from tiledroads.engine.layers import Region
-from tiledroads.geo.areas import outline
 from tiledroads.geo.box import Box
+from tiledroads.geo.rasters.areas import outline
 from tiledroads.kernels.arrays import Bytes
 
 OVERVIEW_SIDE = 3000

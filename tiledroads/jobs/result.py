@@ -6,7 +6,7 @@ from typing import Any
 
 import geopandas as gpd
 
-from tiledroads.geo.vectors import VectorLayer
+from tiledroads.geo.vectors.layers import VectorLayer
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,9 +6,9 @@ from tiledroads.assess.classes import ClassScore, count_pairs, score_classes
 from tiledroads.assess.networks import NetworkScore, score_networks
 from tiledroads.assess.outlines import OutlineScore, score_outlines
 from tiledroads.errors import InputError
-from tiledroads.geo.classes import is_raster, paired_blocks
-from tiledroads.geo.shapes import Vector, features_in, kinds_in, named_layers, read_shapes
-from tiledroads.geo.vector_files import Layers
+from tiledroads.geo.rasters.classes import is_raster, paired_blocks
+from tiledroads.geo.vectors.formats import Layers
+from tiledroads.geo.vectors.shapes import Vector, features_in, kinds_in, named_layers, read_shapes
 from tiledroads.jobs.roads.network import RoadNetwork
 from tiledroads.jobs.vehicles.traffic import Traffic
 

@@ -8,8 +8,8 @@ from tiledroads.engine.layers import Region
 from tiledroads.engine.run import regions_in_flight, thread_count
 from tiledroads.errors import InputError
 from tiledroads.geo.grid import pixel_size
-from tiledroads.geo.mosaic import Mosaic
-from tiledroads.geo.reader import overview_for
+from tiledroads.geo.rasters.mosaic import Mosaic
+from tiledroads.geo.rasters.reader import overview_for
 from tiledroads.jobs.provenance import about
 from tiledroads.options import SceneOptions
 

@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 
 from tiledroads.geo.box import Box
-from tiledroads.geo.mosaic import Mosaic
+from tiledroads.geo.rasters.mosaic import Mosaic
 from tiledroads.kernels import collar, contrast
 from tiledroads.kernels.arrays import Bytes, round_up, trim
 from tiledroads.kernels.radiometry import Stretch

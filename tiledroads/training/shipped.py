@@ -8,9 +8,9 @@ import torch
 
 from tiledroads.engine.run import embedded
 from tiledroads.engine.sample import fit_stretch, sample_windows
-from tiledroads.geo.files import Staging
-from tiledroads.geo.mosaic import Mosaic
-from tiledroads.geo.shapes import on_grid, read_shapes
+from tiledroads.geo.rasters.mosaic import Mosaic
+from tiledroads.geo.storage.outputs import Staging
+from tiledroads.geo.vectors.shapes import on_grid, read_shapes
 from tiledroads.jobs.roads.plan import COARSEST_M
 from tiledroads.kernels.shape_model import ShapeModel
 from tiledroads.model_options import ModelOptions

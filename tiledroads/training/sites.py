@@ -12,11 +12,11 @@ import shapely
 from tiledroads.engine.run import Engine
 from tiledroads.engine.sample import fit_stretch, sample_windows
 from tiledroads.errors import InputError
-from tiledroads.geo import areas
 from tiledroads.geo.box import Box
-from tiledroads.geo.inputs import Sources
-from tiledroads.geo.paths import expand
-from tiledroads.geo.shapes import Vector, on_grid, read_shapes
+from tiledroads.geo.rasters import areas
+from tiledroads.geo.rasters.inputs import Sources
+from tiledroads.geo.storage.paths import expand
+from tiledroads.geo.vectors.shapes import Vector, on_grid, read_shapes
 from tiledroads.jobs.roads.hints import squares_along
 from tiledroads.jobs.roads.options import TrainOptions
 from tiledroads.jobs.roads.plan import Plan, plan_run

@@ -12,10 +12,10 @@ from tiledroads.assess.networks import NetworkScore, score_networks
 from tiledroads.engine.checkpoints import Checkpoints
 from tiledroads.engine.run import Engine, Progress, embedded, thread_count
 from tiledroads.errors import InputError, require
-from tiledroads.geo.files import Staging, check_distinct, check_output
-from tiledroads.geo.inputs import Sources
-from tiledroads.geo.paths import PathLike
-from tiledroads.geo.shapes import Vector
+from tiledroads.geo.rasters.inputs import Sources
+from tiledroads.geo.storage.outputs import Staging, check_distinct, check_output
+from tiledroads.geo.storage.paths import PathLike
+from tiledroads.geo.vectors.shapes import Vector
 from tiledroads.jobs.roads.fit import fit_scene
 from tiledroads.jobs.roads.options import RoadOptions, TrainOptions
 from tiledroads.jobs.roads.pipeline import map_regions, network_of

@@ -2,8 +2,8 @@
 
 import colorsys
 
-from tiledroads.geo.labels import Labels
-from tiledroads.geo.legends import Category, Colour, one_line
+from tiledroads.geo.rasters.classes import Category, Colour, one_line
+from tiledroads.geo.rasters.labels import Labels
 
 _USUAL: dict[tuple[str, ...], Colour] = {
     ("building", "roof", "house"): (214, 69, 65),

@@ -14,11 +14,11 @@ from tiledroads.engine.checkpoints import checkpoints_for
 from tiledroads.engine.cluster import engine_for
 from tiledroads.engine.run import Progress, thread_count
 from tiledroads.engine.store import scratch_folder
-from tiledroads.geo import rasters
 from tiledroads.geo.box import Box
-from tiledroads.geo.files import Staging, check_distinct, check_output
-from tiledroads.geo.legends import Category
-from tiledroads.geo.paths import PathLike, is_url
+from tiledroads.geo.rasters import cog
+from tiledroads.geo.rasters.classes import Category
+from tiledroads.geo.storage.outputs import Staging, check_distinct, check_output
+from tiledroads.geo.storage.paths import PathLike, is_url
 from tiledroads.jobs.classes.holdout import held_out_score
 from tiledroads.jobs.classes.plan import Plan
 from tiledroads.jobs.classes.result import ClassMap
@@ -40,7 +40,7 @@ class Outputs:
 
     def check(self, plan: Plan, *others: PathLike | None) -> None:
         names = self.output, self.probability, self.report
-        for name, suffixes in zip(names, (rasters.SUFFIXES, rasters.SUFFIXES, _PAGE), strict=True):
+        for name, suffixes in zip(names, (cog.SUFFIXES, cog.SUFFIXES, _PAGE), strict=True):
             if name is not None:
                 check_output(name, suffixes, overwrite=self.overwrite)
         inputs = [path for mosaic in plan.files for path in mosaic.paths]
@@ -117,16 +117,16 @@ def _write(
 
     threads = thread_count(plan.options.workers)
     write = partial(
-        rasters.write_cog, grid=mosaic.grid, extent=mosaic.extent, about=made, threads=threads
+        cog.write_cog, grid=mosaic.grid, extent=mosaic.extent, about=made, threads=threads
     )
     if outputs.output is None:
         path = Path((folder := scratch_folder()).name, "classes.tif")
     else:
-        path, folder = staging.scratch(outputs.output, rasters.SUFFIXES), None
+        path, folder = staging.scratch(outputs.output, cog.SUFFIXES), None
     write(path, pieces=classes(), dtype=values.dtype.name, nodata=0, legend=legend)
     if outputs.probability is not None:
         write(
-            staging.scratch(outputs.probability, rasters.SUFFIXES),
+            staging.scratch(outputs.probability, cog.SUFFIXES),
             pieces=probabilities(),
             dtype="float32",
             nodata=np.nan,

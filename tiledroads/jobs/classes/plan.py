@@ -13,12 +13,12 @@ from tiledroads.engine.checkpoints import stamps_of
 from tiledroads.engine.layers import Region
 from tiledroads.engine.run import plan_regions
 from tiledroads.errors import InputError
-from tiledroads.geo.arrays import is_xarray
 from tiledroads.geo.box import Box
-from tiledroads.geo.classes import is_raster
-from tiledroads.geo.inputs import Sources
-from tiledroads.geo.labels import Labels, raster_labels
-from tiledroads.geo.mosaic import Mosaic
+from tiledroads.geo.rasters.arrays import is_xarray
+from tiledroads.geo.rasters.classes import is_raster
+from tiledroads.geo.rasters.inputs import Sources
+from tiledroads.geo.rasters.labels import Labels, raster_labels
+from tiledroads.geo.rasters.mosaic import Mosaic
 from tiledroads.jobs.classes.options import ClassOptions
 from tiledroads.jobs.provenance import plain_options
 from tiledroads.jobs.size import check_tile_count, size_of
@@ -130,7 +130,7 @@ def open_labels(imagery: Mosaic, options: ClassOptions) -> Labels:
                 f"--training cannot be a {type(named).__name__}. "
                 "Give a raster, a vector file, a DataArray or a GeoDataFrame."
             )
-        from tiledroads.geo.label_layers import holds_only_rasters, layer_labels
+        from tiledroads.geo.rasters.labels import holds_only_rasters, layer_labels
 
         if not (isinstance(named, str) and holds_only_rasters(named)):
             return layer_labels(named, options.class_column, imagery)

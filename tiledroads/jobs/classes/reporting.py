@@ -7,7 +7,7 @@ import numpy as np
 from tiledroads.assess.classes import ClassScore
 from tiledroads.engine.run import Engine
 from tiledroads.geo.box import Box
-from tiledroads.geo.mosaic import Mosaic
+from tiledroads.geo.rasters.mosaic import Mosaic
 from tiledroads.jobs.classes.holdout import FOLDS
 from tiledroads.jobs.classes.plan import Plan, Planes
 from tiledroads.jobs.classes.result import ClassMap

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from tiledroads.assess.classes import ClassScore
 from tiledroads.geo.box import Box
-from tiledroads.geo.legends import Category
-from tiledroads.geo.mosaic import Mosaic
-from tiledroads.geo.rasters import read_back
+from tiledroads.geo.rasters.classes import Category
+from tiledroads.geo.rasters.cog import read_back
+from tiledroads.geo.rasters.mosaic import Mosaic
 
 
 @dataclass(frozen=True, eq=False, repr=False)

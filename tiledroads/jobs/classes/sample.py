@@ -13,9 +13,9 @@ import numpy as np
 from tiledroads.engine.run import Engine
 from tiledroads.errors import InputError
 from tiledroads.geo.box import Box
-from tiledroads.geo.labels import Labels, Values
-from tiledroads.geo.legends import Category
-from tiledroads.geo.warp import BLOCK
+from tiledroads.geo.rasters.classes import Category
+from tiledroads.geo.rasters.labels import Labels, Values
+from tiledroads.geo.rasters.reader import BLOCK
 from tiledroads.jobs.classes.legend import legend_of
 from tiledroads.jobs.classes.plan import Plan, Scene
 from tiledroads.kernels.arrays import Bools, Floats, Ints, round_up, trim

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from tiledroads.geo.attributes import unused_name
+from tiledroads.geo.vectors.layers import unused_name
 from tiledroads.jobs.compare.inputs import Layer
 from tiledroads.jobs.compare.strings import lengths
 from tiledroads.jobs.roads import speeds

@@ -4,9 +4,9 @@ from functools import cached_property
 
 import geopandas as gpd
 
-from tiledroads.geo.files import Staging
-from tiledroads.geo.paths import PathLike
-from tiledroads.geo.vectors import write_layers
+from tiledroads.geo.storage.outputs import Staging
+from tiledroads.geo.storage.paths import PathLike
+from tiledroads.geo.vectors.layers import write_layers
 from tiledroads.jobs.result import NetworkResult
 
 SUFFIXES = (".gpkg",)

@@ -11,9 +11,9 @@ import shapely
 from pyproj import CRS
 
 from tiledroads.errors import InputError
-from tiledroads.geo.attributes import attributes_of, storable
 from tiledroads.geo.crs import centred_on, check_on_globe, reproject
-from tiledroads.geo.shapes import Vector, read_coverage, read_roads
+from tiledroads.geo.vectors.layers import attributes_of, storable
+from tiledroads.geo.vectors.shapes import Vector, read_coverage, read_roads
 from tiledroads.jobs.compare.strings import Strings
 from tiledroads.jobs.roads.network import RoadNetwork
 from tiledroads.kernels.arrays import Bools, Floats, Ints

@@ -11,7 +11,7 @@ import shapely
 from pyproj import CRS
 
 from tiledroads.geo.crs import line_lengths, reproject
-from tiledroads.geo.vectors import VectorLayer, table_of
+from tiledroads.geo.vectors.layers import VectorLayer, table_of
 from tiledroads.jobs.compare.changes import Changes
 from tiledroads.jobs.compare.columns import Attributes
 from tiledroads.jobs.compare.inputs import Layer

@@ -7,11 +7,11 @@ from typing import Any
 
 from tiledroads.errors import InputError
 from tiledroads.geo.crs import parse_crs
-from tiledroads.geo.files import Staging, check_distinct, check_output
-from tiledroads.geo.paths import PathLike, short_name
-from tiledroads.geo.shapes import Vector
-from tiledroads.geo.vector_files import file_and_layer
-from tiledroads.geo.vectors import write_layers
+from tiledroads.geo.storage.outputs import Staging, check_distinct, check_output
+from tiledroads.geo.storage.paths import PathLike, short_name
+from tiledroads.geo.vectors.formats import file_and_layer
+from tiledroads.geo.vectors.layers import write_layers
+from tiledroads.geo.vectors.shapes import Vector
 from tiledroads.jobs.compare.changes import find_changes
 from tiledroads.jobs.compare.comparison import SUFFIXES, Comparison
 from tiledroads.jobs.compare.inputs import observed_area, read_layers

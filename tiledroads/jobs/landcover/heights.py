@@ -10,9 +10,9 @@ import numpy as np
 
 from tiledroads.errors import InputError
 from tiledroads.geo.box import Box
-from tiledroads.geo.mosaic import Mosaic
-from tiledroads.geo.overlays import lay_over
-from tiledroads.geo.warp import BLOCK
+from tiledroads.geo.rasters.mosaic import Mosaic
+from tiledroads.geo.rasters.overlays import lay_over
+from tiledroads.geo.rasters.reader import BLOCK
 from tiledroads.jobs.classes.plan import Planes
 from tiledroads.jobs.landcover.options import LandcoverOptions
 from tiledroads.kernels.arrays import Floats

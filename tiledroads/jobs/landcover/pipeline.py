@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any
 
 from tiledroads.engine.run import Progress
-from tiledroads.geo.inputs import Sources
-from tiledroads.geo.paths import PathLike
+from tiledroads.geo.rasters.inputs import Sources
+from tiledroads.geo.storage.paths import PathLike
 from tiledroads.jobs.classes.pipeline import Outputs, classify
 from tiledroads.jobs.classes.plan import Plan, Scene, open_imagery, open_labels
 from tiledroads.jobs.classes.result import ClassMap

@@ -17,11 +17,11 @@ import shapely
 
 from tiledroads.engine.run import embedded
 from tiledroads.engine.store import Store, scratch_folder
-from tiledroads.geo import vectors
 from tiledroads.geo.box import Box
-from tiledroads.geo.files import Staging, check_output, suffix_of
-from tiledroads.geo.mosaic import Mosaic
-from tiledroads.geo.paths import PathLike
+from tiledroads.geo.rasters.mosaic import Mosaic
+from tiledroads.geo.storage.outputs import Staging, check_output, suffix_of
+from tiledroads.geo.storage.paths import PathLike
+from tiledroads.geo.vectors import layers as vectors
 from tiledroads.jobs.classes.result import ClassMap
 from tiledroads.jobs.landcover.heights import Heights
 from tiledroads.jobs.landcover.seams import SeamFinder, Seams

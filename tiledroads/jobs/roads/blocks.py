@@ -16,7 +16,7 @@ from tiledroads.jobs.roads.options import RoadOptions
 from tiledroads.jobs.roads.stitch import single_tree, stitch, with_loops
 from tiledroads.jobs.roads.tile import TileGraph
 from tiledroads.kernels.arrays import Bools
-from tiledroads.kernels.chains import trace
+from tiledroads.kernels.graphs import trace
 
 BLOCK_SIDE = 16_384
 SURE_SHARE = 0.5

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tiledroads.geo.inputs import Sources
+from tiledroads.geo.rasters.inputs import Sources
 from tiledroads.jobs.roads.fit import Clusters, Fit
 from tiledroads.jobs.roads.options import RoadOptions
 from tiledroads.jobs.roads.plan import plan_run

@@ -13,12 +13,12 @@ from tiledroads.assess.lines import offset_rmse
 from tiledroads.engine.cluster import engine_for
 from tiledroads.engine.layers import Region, Task, gather
 from tiledroads.errors import InputError
-from tiledroads.geo import areas
 from tiledroads.geo.box import Box
-from tiledroads.geo.classes import is_raster
-from tiledroads.geo.inputs import Sources
-from tiledroads.geo.mosaic import Mosaic
-from tiledroads.geo.shapes import Vector, on_grid
+from tiledroads.geo.rasters import areas
+from tiledroads.geo.rasters.classes import is_raster
+from tiledroads.geo.rasters.inputs import Sources
+from tiledroads.geo.rasters.mosaic import Mosaic
+from tiledroads.geo.vectors.shapes import Vector, on_grid
 from tiledroads.jobs.roads.fit import fit_scene, fit_stretch_of_mask
 from tiledroads.jobs.roads.mask import ROAD
 from tiledroads.jobs.roads.options import EvaluateOptions

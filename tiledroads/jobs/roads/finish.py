@@ -16,8 +16,8 @@ from tiledroads.engine.run import embedded, thread_count
 from tiledroads.engine.store import Store, pack, scratch_folder, unpack
 from tiledroads.geo.box import Box
 from tiledroads.geo.crs import line_lengths
-from tiledroads.geo.mosaic import Mosaic
-from tiledroads.geo.vectors import VectorLayer, table_of
+from tiledroads.geo.rasters.mosaic import Mosaic
+from tiledroads.geo.vectors.layers import VectorLayer, table_of
 from tiledroads.jobs.records import merge
 from tiledroads.jobs.roads.blocks import BlockStitcher
 from tiledroads.jobs.roads.options import RoadOptions

@@ -14,7 +14,7 @@ from tiledroads.engine.run import Engine
 from tiledroads.engine.sample import Window, fit_stretch, sample_windows
 from tiledroads.errors import InputError
 from tiledroads.geo.box import Box
-from tiledroads.geo.mosaic import Mosaic
+from tiledroads.geo.rasters.mosaic import Mosaic
 from tiledroads.jobs.roads.hints import hinted_pixels
 from tiledroads.jobs.roads.options import ClusterOptions
 from tiledroads.jobs.roads.plan import Plan

@@ -7,7 +7,7 @@ import numpy as np
 
 from tiledroads.jobs.roads.tile import Rows
 from tiledroads.kernels.arrays import Bools, Floats, Ints, norm
-from tiledroads.kernels.chains import Chains, trace
+from tiledroads.kernels.graphs import Chains, trace
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ import shapely
 
 from tiledroads.engine.layers import ALIGN
 from tiledroads.geo.box import Box
-from tiledroads.geo.mosaic import Mosaic
-from tiledroads.geo.shapes import Vector, on_grid, read_shapes
+from tiledroads.geo.rasters.mosaic import Mosaic
+from tiledroads.geo.vectors.shapes import Vector, on_grid, read_shapes
 from tiledroads.kernels.arrays import Ints
 
 _SIDE = 256

@@ -4,8 +4,8 @@ from typing import Any
 
 from tiledroads.engine.lazy import lazy_raster
 from tiledroads.engine.run import embedded
-from tiledroads.geo.arrays import to_data_array
-from tiledroads.geo.inputs import Sources
+from tiledroads.geo.rasters.arrays import to_data_array
+from tiledroads.geo.rasters.inputs import Sources
 from tiledroads.jobs.roads.fit import fit_scene
 from tiledroads.jobs.roads.mask import ROAD
 from tiledroads.jobs.roads.options import RoadOptions

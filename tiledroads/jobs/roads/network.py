@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import geopandas as gpd
 
 from tiledroads.errors import InputError
-from tiledroads.geo import vectors
-from tiledroads.geo.files import Staging
-from tiledroads.geo.paths import PathLike
+from tiledroads.geo.storage.outputs import Staging
+from tiledroads.geo.storage.paths import PathLike
+from tiledroads.geo.vectors import layers as vectors
 from tiledroads.jobs.result import NetworkResult
 
 if TYPE_CHECKING:

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from tiledroads.geo import rasters, vectors
-from tiledroads.geo.files import Staging, check_distinct, check_output, suffix_of
-from tiledroads.geo.mosaic import Mosaic
-from tiledroads.geo.paths import PathLike
+from tiledroads.geo.rasters import cog
+from tiledroads.geo.rasters.mosaic import Mosaic
+from tiledroads.geo.storage.outputs import Staging, check_distinct, check_output, suffix_of
+from tiledroads.geo.storage.paths import PathLike
+from tiledroads.geo.vectors import layers as vectors
 from tiledroads.jobs.roads import network
 from tiledroads.jobs.roads.options import RoadOptions
 from tiledroads.jobs.roads.records import MASK_NO_DATA, Records
@@ -16,8 +17,8 @@ from tiledroads.jobs.roads.records import MASK_NO_DATA, Records
 _SUFFIXES = {
     "output": network.SUFFIXES,
     "active_nodes": vectors.SUFFIXES,
-    "mask": rasters.SUFFIXES,
-    "membership": rasters.SUFFIXES,
+    "mask": cog.SUFFIXES,
+    "membership": cog.SUFFIXES,
     "report": (".html",),
 }
 _MEMBERSHIP = np.append(np.nan, np.linspace(0, 1, 256)[1:].round(3)).astype(np.float32)
@@ -65,8 +66,8 @@ class Outputs:
         where = mosaic.grid, mosaic.extent
         if self.mask:
             path, pieces = self.scratch(staging, "mask"), records.pictures("mask")
-            rasters.write_cog(path, *where, pieces, "uint8", MASK_NO_DATA, about=roads.about)
+            cog.write_cog(path, *where, pieces, "uint8", MASK_NO_DATA, about=roads.about)
         if self.membership:
             path = self.scratch(staging, "membership")
             shares = ((box, _MEMBERSHIP[levels]) for box, levels in records.pictures("membership"))
-            rasters.write_cog(path, *where, shares, "float32", np.nan, about=roads.about)
+            cog.write_cog(path, *where, shares, "float32", np.nan, about=roads.about)

@@ -8,10 +8,10 @@ import shapely
 from tiledroads.engine.checkpoints import Checkpoints, checkpoints_for
 from tiledroads.engine.cluster import engine_for
 from tiledroads.engine.run import Engine, Progress
-from tiledroads.geo.files import Staging
-from tiledroads.geo.inputs import Sources
-from tiledroads.geo.paths import PathLike
-from tiledroads.geo.vectors import VectorLayer
+from tiledroads.geo.rasters.inputs import Sources
+from tiledroads.geo.storage.outputs import Staging
+from tiledroads.geo.storage.paths import PathLike
+from tiledroads.geo.vectors.layers import VectorLayer
 from tiledroads.jobs.provenance import about
 from tiledroads.jobs.records import merge
 from tiledroads.jobs.roads.finish import join_tiles

@@ -6,8 +6,8 @@ from functools import cached_property
 from tiledroads.engine.layers import Region
 from tiledroads.engine.run import plan_regions
 from tiledroads.errors import InputError
-from tiledroads.geo.inputs import Sources
-from tiledroads.geo.mosaic import Mosaic
+from tiledroads.geo.rasters.inputs import Sources
+from tiledroads.geo.rasters.mosaic import Mosaic
 from tiledroads.jobs.size import check_tile_count
 from tiledroads.kernels.shape_model import ShapeModel
 from tiledroads.model_options import ModelOptions

@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import replace
 from uuid import uuid4
 
-from tiledroads.geo.shapes import read_shapes
+from tiledroads.geo.vectors.shapes import read_shapes
 from tiledroads.jobs.provenance import plain_options
 from tiledroads.jobs.roads.options import RoadOptions
 from tiledroads.jobs.roads.plan import Plan

@@ -10,9 +10,9 @@ import numpy as np
 from tiledroads.engine.cluster import engine_for
 from tiledroads.engine.sample import sample_windows
 from tiledroads.errors import InputError
-from tiledroads.geo.files import Staging, check_distinct, check_output
-from tiledroads.geo.inputs import Sources
-from tiledroads.geo.paths import PathLike
+from tiledroads.geo.rasters.inputs import Sources
+from tiledroads.geo.storage.outputs import Staging, check_distinct, check_output
+from tiledroads.geo.storage.paths import PathLike
 from tiledroads.jobs.roads.fit import Clusters, fit_on_sample
 from tiledroads.jobs.roads.options import ClusterOptions
 from tiledroads.jobs.roads.plan import plan_run

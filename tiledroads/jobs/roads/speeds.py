@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tiledroads.errors import InputError
-from tiledroads.geo.tables import numbers_in, read_table
+from tiledroads.geo.storage.tables import numbers_in, read_table
 from tiledroads.kernels.arrays import Floats
 
 COLUMNS = ["min_width_m", "highway", "speed_kph"]

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Self
 
 from tiledroads.engine.layers import ALIGN, Layer, Region
-from tiledroads.geo.mosaic import Mosaic
+from tiledroads.geo.rasters.mosaic import Mosaic
 from tiledroads.jobs.roads.evidence import Evidence, ShapeEvidence, evidence_of
 from tiledroads.jobs.roads.fit import Fit
 from tiledroads.jobs.roads.mask import RoadMask

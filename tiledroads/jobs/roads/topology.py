@@ -8,8 +8,7 @@ import numpy as np
 
 from tiledroads.engine.checkpoints import Arrays
 from tiledroads.kernels.arrays import Bools, Floats, Ints, sum_by
-from tiledroads.kernels.chains import Chains, trace
-from tiledroads.kernels.graphs import components, parallel_keys
+from tiledroads.kernels.graphs import Chains, components, parallel_keys, trace
 
 SHORTEST_ISLAND_M = 50.0
 

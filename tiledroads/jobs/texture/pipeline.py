@@ -7,9 +7,9 @@ from typing import Any
 
 from tiledroads.engine.run import Progress
 from tiledroads.errors import InputError
-from tiledroads.geo.inputs import Sources
-from tiledroads.geo.mosaic import Mosaic
-from tiledroads.geo.paths import PathLike
+from tiledroads.geo.rasters.inputs import Sources
+from tiledroads.geo.rasters.mosaic import Mosaic
+from tiledroads.geo.storage.paths import PathLike
 from tiledroads.jobs.classes.pipeline import Outputs, classify
 from tiledroads.jobs.classes.plan import Plan, Scene, open_imagery, open_labels
 from tiledroads.jobs.classes.result import ClassMap

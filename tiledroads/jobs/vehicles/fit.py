@@ -10,7 +10,7 @@ from tiledroads.engine.checkpoints import Arrays
 from tiledroads.engine.run import Engine
 from tiledroads.engine.sample import Window, fit_stretch, sample_windows
 from tiledroads.geo.box import Box
-from tiledroads.geo.mosaic import Mosaic
+from tiledroads.geo.rasters.mosaic import Mosaic
 from tiledroads.jobs.vehicles.imagery import with_black_and_white
 from tiledroads.jobs.vehicles.plan import Plan
 from tiledroads.kernels import fuzzy, genetic

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from tiledroads.engine.layers import ALIGN
-from tiledroads.geo.mosaic import Mosaic
-from tiledroads.geo.sources import Source
+from tiledroads.geo.rasters.mosaic import Mosaic
+from tiledroads.geo.rasters.sources import Source
 from tiledroads.kernels import collar
 from tiledroads.kernels.arrays import Bytes, round_up, trim
 

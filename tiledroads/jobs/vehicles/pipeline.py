@@ -9,11 +9,11 @@ from tiledroads.engine.checkpoints import checkpoints_for
 from tiledroads.engine.cluster import engine_for
 from tiledroads.engine.run import Progress
 from tiledroads.errors import InputError
-from tiledroads.geo import vectors
-from tiledroads.geo.files import Staging, check_distinct, check_output, suffix_of
-from tiledroads.geo.inputs import Sources
-from tiledroads.geo.paths import PathLike
-from tiledroads.geo.shapes import Vector
+from tiledroads.geo.rasters.inputs import Sources
+from tiledroads.geo.storage.outputs import Staging, check_distinct, check_output, suffix_of
+from tiledroads.geo.storage.paths import PathLike
+from tiledroads.geo.vectors import layers as vectors
+from tiledroads.geo.vectors.shapes import Vector
 from tiledroads.jobs.provenance import about
 from tiledroads.jobs.records import RegionRecords, merge
 from tiledroads.jobs.roads.network import RoadNetwork

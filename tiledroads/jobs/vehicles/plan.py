@@ -6,8 +6,8 @@ from typing import Any
 from tiledroads.engine.checkpoints import digest
 from tiledroads.engine.layers import ALIGN, Region
 from tiledroads.engine.run import plan_regions
-from tiledroads.geo.inputs import Sources
-from tiledroads.geo.mosaic import Mosaic
+from tiledroads.geo.rasters.inputs import Sources
+from tiledroads.geo.rasters.mosaic import Mosaic
 from tiledroads.jobs.provenance import plain_options
 from tiledroads.jobs.size import check_tile_count, size_of
 from tiledroads.jobs.vehicles.imagery import MARGIN

@@ -8,7 +8,7 @@ import shapely
 
 from tiledroads.engine.run import Engine
 from tiledroads.geo.box import Box
-from tiledroads.geo.mosaic import Mosaic
+from tiledroads.geo.rasters.mosaic import Mosaic
 from tiledroads.jobs.records import RegionRecords
 from tiledroads.jobs.vehicles.fit import Fit, label_table
 from tiledroads.jobs.vehicles.imagery import MARGIN, in_view, with_black_and_white

@@ -11,11 +11,10 @@ import shapely
 from numpy.typing import NDArray
 
 from tiledroads.errors import InputError
-from tiledroads.geo.attributes import attributes_of, unused_name
 from tiledroads.geo.crs import check_on_globe, reproject
-from tiledroads.geo.mosaic import Mosaic
-from tiledroads.geo.shapes import Vector, assumed_crs, grid_positions, read_roads
-from tiledroads.geo.vectors import VectorLayer
+from tiledroads.geo.rasters.mosaic import Mosaic
+from tiledroads.geo.vectors.layers import VectorLayer, attributes_of, unused_name
+from tiledroads.geo.vectors.shapes import Vector, assumed_crs, grid_positions, read_roads
 from tiledroads.jobs.roads.network import RoadNetwork
 from tiledroads.kernels.arrays import Floats, Ints, least_by
 

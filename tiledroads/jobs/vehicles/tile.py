@@ -9,7 +9,7 @@ import numpy as np
 from tiledroads.engine.checkpoints import Arrays
 from tiledroads.engine.layers import Layer, Region, Task, gather
 from tiledroads.geo.box import Box
-from tiledroads.geo.mosaic import Mosaic
+from tiledroads.geo.rasters.mosaic import Mosaic
 from tiledroads.jobs.records import coverage_record, overview_record
 from tiledroads.jobs.vehicles.fit import Fit, label_table
 from tiledroads.jobs.vehicles.imagery import MARGIN, in_view, with_black_and_white

@@ -12,12 +12,12 @@ import pyarrow as pa
 import shapely
 
 from tiledroads.errors import InputError
-from tiledroads.geo import vectors
 from tiledroads.geo.crs import WGS84, to_degrees
-from tiledroads.geo.files import Staging
 from tiledroads.geo.grid import Grid
-from tiledroads.geo.mosaic import Mosaic
-from tiledroads.geo.paths import PathLike
+from tiledroads.geo.rasters.mosaic import Mosaic
+from tiledroads.geo.storage.outputs import Staging
+from tiledroads.geo.storage.paths import PathLike
+from tiledroads.geo.vectors import layers as vectors
 from tiledroads.jobs.vehicles.roads import Roads
 from tiledroads.kernels.arrays import Floats, Ints
 from tiledroads.kernels.boxes import corners

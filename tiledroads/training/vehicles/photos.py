@@ -9,8 +9,8 @@ import numpy as np
 import shapely
 from numpy.random import Generator
 
-from tiledroads.geo.mosaic import Mosaic
-from tiledroads.geo.shapes import on_grid, read_shapes
+from tiledroads.geo.rasters.mosaic import Mosaic
+from tiledroads.geo.vectors.shapes import on_grid, read_shapes
 from tiledroads.kernels import contrast
 from tiledroads.kernels.arrays import Bools, Bytes, Floats, trim
 from tiledroads.kernels.boxes import corners

@@ -10,7 +10,7 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from tiledroads.geo.files import Staging
+from tiledroads.geo.storage.outputs import Staging
 from tiledroads.kernels.detector import DECLARED, PLANES, Detector
 from tiledroads.training.export import quantised, restore
 from tiledroads.training.fit import descend, low_precision, stacked

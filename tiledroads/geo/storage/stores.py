@@ -13,8 +13,8 @@ from urllib.request import Request, urlopen
 import fsspec
 
 from tiledroads.errors import InputError, TiledroadsError, require
-from tiledroads.geo.access import quoted, s3_endpoint
-from tiledroads.geo.paths import RASTER_SUFFIXES, PathLike
+from tiledroads.geo.storage.access import quoted, s3_endpoint
+from tiledroads.geo.storage.paths import RASTER_SUFFIXES, PathLike
 
 
 def locate(name: PathLike, **options: Any) -> tuple[Any, str]:

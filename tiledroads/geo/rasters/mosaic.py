@@ -15,17 +15,16 @@ from numpy.typing import NDArray
 from pyproj import CRS
 
 from tiledroads.errors import InputError
-from tiledroads.geo import areas
-from tiledroads.geo.access import opened
 from tiledroads.geo.box import Box
-from tiledroads.geo.classes import is_raster
 from tiledroads.geo.crs import near_longitude, parse_crs, reproject
 from tiledroads.geo.grid import Grid, common_crs, plan_grid
-from tiledroads.geo.inputs import Sources, describe_all
-from tiledroads.geo.paths import expand
-from tiledroads.geo.reader import Patch, Reader
-from tiledroads.geo.sources import Source
-from tiledroads.geo.warp import pieces
+from tiledroads.geo.rasters import areas
+from tiledroads.geo.rasters.classes import is_raster
+from tiledroads.geo.rasters.inputs import Sources, describe_all
+from tiledroads.geo.rasters.reader import Patch, Reader, pieces
+from tiledroads.geo.rasters.sources import Source
+from tiledroads.geo.storage.access import opened
+from tiledroads.geo.storage.paths import expand
 from tiledroads.kernels import collar
 from tiledroads.kernels.arrays import Bools, Bytes, Floats, trim
 from tiledroads.kernels.radiometry import Stretch

@@ -12,8 +12,8 @@ from rasterio import Affine
 from rasterio.enums import ColorInterp, MaskFlags
 
 from tiledroads.errors import InputError
-from tiledroads.geo.access import Access
 from tiledroads.geo.crs import parse_crs
+from tiledroads.geo.storage.access import Access
 from tiledroads.kernels.arrays import Bytes
 from tiledroads.options import SceneOptions
 

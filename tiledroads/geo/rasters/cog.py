@@ -12,11 +12,11 @@ import rasterio.shutil
 from numpy.typing import NDArray
 from rasterio.windows import Window
 
-from tiledroads.geo.access import GDAL_ERRORS, opened
 from tiledroads.geo.box import Box
 from tiledroads.geo.grid import Grid
-from tiledroads.geo.legends import Category, write_legend
-from tiledroads.geo.mosaic import bounded_cache
+from tiledroads.geo.rasters.classes import Category, write_legend
+from tiledroads.geo.rasters.mosaic import bounded_cache
+from tiledroads.geo.storage.access import GDAL_ERRORS, opened
 
 SUFFIXES = (".tif", ".tiff")
 

@@ -9,7 +9,7 @@ from rasterio import Affine, features
 from tiledroads.errors import InputError
 from tiledroads.geo.box import Box
 from tiledroads.geo.grid import Grid
-from tiledroads.geo.warp import BLOCK
+from tiledroads.geo.rasters.reader import BLOCK
 from tiledroads.kernels.arrays import Bools, Bytes
 
 _OUTLINE_STEP = 4
@@ -19,7 +19,7 @@ def read_area(area: Any, grid: Grid, source_crs: Any) -> shapely.STRtree:
     """A box as (west, south, east, north), a shapely polygon or a layer, as valid polygons."""
     import geopandas as gpd  # Slow to import, and most runs have no area.
 
-    from tiledroads.geo.shapes import on_grid, read_shapes
+    from tiledroads.geo.vectors.shapes import on_grid, read_shapes
 
     if isinstance(area, tuple):
         west, south, east, north = area

@@ -7,9 +7,9 @@ from urllib.request import urlopen
 from rasterio.errors import RasterioError
 
 from tiledroads.errors import InputError, redact
-from tiledroads.geo.access import Access, is_remote
-from tiledroads.geo.sources import Source
-from tiledroads.geo.stores import is_store_error, locate, reading_options, request_for
+from tiledroads.geo.rasters.sources import Source
+from tiledroads.geo.storage.access import Access, is_remote
+from tiledroads.geo.storage.stores import is_store_error, locate, reading_options, request_for
 
 
 def stamp(source: Source) -> str | None:

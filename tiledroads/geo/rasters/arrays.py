@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from rasterio.enums import ColorInterp, MaskFlags
 
 from tiledroads.errors import InputError, require
-from tiledroads.geo.access import Access
 from tiledroads.geo.box import Box
 from tiledroads.geo.grid import Grid
-from tiledroads.geo.sources import Source, describe, looks_like_alpha
+from tiledroads.geo.rasters.sources import Source, describe, looks_like_alpha
+from tiledroads.geo.storage.access import Access
 from tiledroads.options import SceneOptions
 
 _NAME = "The array"

@@ -7,12 +7,12 @@ from dataclasses import replace
 from typing import Any
 
 from tiledroads.errors import InputError, TiledroadsError
-from tiledroads.geo.arrays import describe_array, is_xarray
 from tiledroads.geo.grid import pixel_size
-from tiledroads.geo.paths import PathLike, expand, listing
-from tiledroads.geo.sources import Source, describe_files
-from tiledroads.geo.stac import Scene, find_scenes, is_stac
-from tiledroads.geo.stores import objects_in
+from tiledroads.geo.rasters.arrays import describe_array, is_xarray
+from tiledroads.geo.rasters.sources import Source, describe_files
+from tiledroads.geo.rasters.stac import Scene, find_scenes, is_stac
+from tiledroads.geo.storage.paths import PathLike, expand, listing
+from tiledroads.geo.storage.stores import objects_in
 from tiledroads.options import SceneOptions
 
 Sources = Any

@@ -72,7 +72,7 @@ def _matches(pattern: Path) -> list[Path]:
 
 def _listed(path: Path) -> list[str]:
     """One source a line, relative to the list or else to the current folder."""
-    from tiledroads.geo.tables import read_text  # With pandas, which is slow to import.
+    from tiledroads.geo.storage.tables import read_text  # With pandas, which is slow to import.
 
     lines = [line.strip().strip("\"'") for line in read_text(path).splitlines()]
     paths: list[str] = []

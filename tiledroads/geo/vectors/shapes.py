@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from tiledroads.errors import InputError
 from tiledroads.geo.crs import WGS84, reproject
 from tiledroads.geo.grid import Grid
-from tiledroads.geo.paths import PathLike
-from tiledroads.geo.vector_files import Layers, file_and_layer, local_copy, read_layers
+from tiledroads.geo.storage.paths import PathLike
+from tiledroads.geo.vectors.formats import Layers, file_and_layer, local_copy, read_layers
 
 Vector: TypeAlias = gpd.GeoDataFrame | gpd.GeoSeries | PathLike
 

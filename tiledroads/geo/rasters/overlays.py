@@ -8,9 +8,9 @@ import numpy as np
 
 from tiledroads.errors import InputError
 from tiledroads.geo.box import Box
-from tiledroads.geo.inputs import Sources, describe_all
-from tiledroads.geo.mosaic import Mosaic
-from tiledroads.geo.sources import Source
+from tiledroads.geo.rasters.inputs import Sources, describe_all
+from tiledroads.geo.rasters.mosaic import Mosaic
+from tiledroads.geo.rasters.sources import Source
 from tiledroads.options import SceneOptions
 
 

@@ -14,9 +14,9 @@ import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from tiledroads.errors import InputError
-from tiledroads.geo.paths import PathLike, without_exclamation
-from tiledroads.geo.stores import download
-from tiledroads.geo.tables import read_geometry_table
+from tiledroads.geo.storage.paths import PathLike, without_exclamation
+from tiledroads.geo.storage.stores import download
+from tiledroads.geo.storage.tables import read_geometry_table
 
 Layers = dict[str, gpd.GeoDataFrame]
 

@@ -9,8 +9,8 @@ from types import TracebackType
 from typing import Self
 
 from tiledroads.errors import InputError
-from tiledroads.geo.paths import PathLike, is_url
-from tiledroads.geo.stores import locate, writing
+from tiledroads.geo.storage.paths import PathLike, is_url
+from tiledroads.geo.storage.stores import locate, writing
 
 # Files that belong to an output. One left from an older output would misdescribe the new one.
 _OF_SHAPEFILE = (".shx", ".dbf", ".prj", ".cpg", ".qix", ".sbn", ".sbx")

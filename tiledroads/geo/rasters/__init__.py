@@ -1,0 +1,1 @@
+"""Reading imagery as one mosaic on the working grid, and writing rasters."""
