@@ -1,9 +1,10 @@
 """Vector layers, written a batch at a time, with columns that every format can hold."""
 
 import json
+import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self
@@ -19,9 +20,14 @@ from pyproj import CRS
 
 from tiledroads.errors import InputError
 from tiledroads.geo.storage.paths import without_exclamation
+from tiledroads.geo.vectors import geopackage
+from tiledroads.geo.vectors.styles import Style, to_qml
 
 SUFFIXES = (".gpkg", ".parquet", ".geojson", ".fgb", ".shp")
+TABLE_SUFFIXES = (".gpkg", ".csv")
 
+# A spreadsheet would run text that starts so. An apostrophe before it keeps it text.
+_FORMULA = re.compile(r"\s*[=+@-]|[\t\r]")
 _BOUNDS = ("xmin", "ymin", "xmax", "ymax")
 _DRIVERS: dict[str, dict[str, Any]] = {
     # Later versions make older QGIS warn.
@@ -34,38 +40,69 @@ _DRIVERS: dict[str, dict[str, Any]] = {
 
 @dataclass(frozen=True)
 class VectorLayer:
-    kind: str
-    """The type of geometry, which an empty layer could not tell."""
+    """Features or table rows that are made on demand, so that they need not fit in memory."""
+
+    kind: str | None
+    """The type of geometry, such as "LineString". None for a table without geometry."""
     crs: CRS | None
     batches: Callable[[], Iterator[pa.Table]]
-    """At least one table, each with its geometry as WKB."""
+    """Yields at least one table. The column `geometry` holds WKB."""
+    style: Style | None = None
+    """How QGIS draws the layer when it opens a GeoPackage."""
 
     @classmethod
     def of(cls, kind: str, crs: CRS | None, geometry: Any, **columns: Any) -> Self:
+        """A layer of shapely geometries, with one value for each in every column."""
         return cls(kind, crs, lambda: iter([table_of(geometry, **columns)]))
 
+    @classmethod
+    def table(cls, frame: pd.DataFrame) -> Self:
+        """A table without geometry, of the columns of `frame`. Its index is left out."""
+        return cls(None, None, lambda: iter([attributes_of(frame)]))
+
+    def styled(self, style: Style) -> Self:
+        return replace(self, style=style)
+
     def to_frame(self) -> gpd.GeoDataFrame:
+        """All rows in memory. A table without geometry gives a plain DataFrame."""
         frame = pa.concat_tables(self.batches()).to_pandas()
+        if self.kind is None:
+            return frame
         return gpd.GeoDataFrame(frame, geometry=shapely.from_wkb(frame["geometry"]), crs=self.crs)
 
 
 def table_of(geometry: Any, **columns: Any) -> pa.Table:
+    """One batch of a `VectorLayer`, from shapely geometries and their columns."""
     wkb = shapely.to_wkb(np.asarray(geometry, object))
     return pa.table({**columns, "geometry": pa.array(wkb, pa.binary())})
 
 
 def write_layers(path: Path, layers: Mapping[str, VectorLayer], about: dict[str, Any]) -> None:
-    """All layers to a GeoPackage, and the first to any other format. `about` is kept with it."""
-    if path.suffix != ".gpkg":
-        layers = dict([next(iter(layers.items()))])
-    for name, layer in layers.items():
-        if path.suffix == ".parquet":
-            _write_parquet(path, layer, about)
-        else:
-            _write_with_gdal(path, name, layer, about)
+    """Write all layers to a GeoPackage, or the first to any other format.
+
+    A GeoPackage that is already at `path` keeps its other layers. `about` says how the layers
+    were made, and goes into the file's metadata where the format has any.
+    """
+    if path.suffix == ".gpkg":
+        with geopackage.replacing_layers(path, layers):
+            for name, layer in layers.items():
+                _write_with_gdal(path, name, layer, about)
+                if layer.style and layer.kind:
+                    geopackage.set_default_style(path, name, to_qml(layer.style, layer.kind))
+        return
+    name, layer = next(iter(layers.items()))
+    if path.suffix == ".csv":
+        _write_csv(path, layer)
+    elif layer.kind is None:
+        raise InputError(f"The table {name} has no geometry. Write it to a .gpkg or .csv file.")
+    elif path.suffix == ".parquet":
+        _write_parquet(path, layer, about)
+    else:
+        _write_with_gdal(path, name, layer, about)
 
 
 def check_crs(suffix: str, crs: CRS | None) -> None:
+    """Refuse a format that cannot hold coordinates in `crs`."""
     if suffix == ".geojson" and crs is None:
         raise InputError("GeoJSON is in degrees, and the imagery has no CRS. Write a .gpkg file.")
 
@@ -74,11 +111,14 @@ def _write_with_gdal(path: Path, name: str, layer: VectorLayer, about: dict[str,
     check_crs(path.suffix, layer.crs)
     options, record = dict(_DRIVERS[path.suffix]), json.dumps(about)
     if path.suffix == ".gpkg":
-        options["dataset_metadata"] = {"tiledroads": record}
+        options["dataset_metadata"] = geopackage.metadata_of(path) | {"tiledroads": record}
     elif path.suffix == ".geojson":
         options["FOREIGN_MEMBERS_COLLECTION"] = f'{{"tiledroads": {record}}}'
     elif path.suffix == ".fgb":
         options["DESCRIPTION"] = record
+    if layer.kind:
+        options |= {"geometry_name": "geometry", "geometry_type": layer.kind}
+        options["crs"] = layer.crs and layer.crs.to_wkt()
     tables = layer.batches()
     first = next(tables)
     count = 0
@@ -92,25 +132,36 @@ def _write_with_gdal(path: Path, name: str, layer: VectorLayer, about: dict[str,
     with warnings.catch_warnings(), without_exclamation(path) as path:
         warnings.filterwarnings("ignore", "'crs' was not provided|Normalized/laundered")
         try:
-            pyogrio.write_arrow(
-                pa.RecordBatchReader.from_batches(first.schema, batches()),
-                path,
-                layer=name,
-                geometry_name="geometry",
-                geometry_type=layer.kind,
-                crs=layer.crs and layer.crs.to_wkt(),
-                **options,
-            )
-            # GDAL drops the errors of its last writes.
-            *_, last, fields = pyogrio.raw.read(
+            stream = pa.RecordBatchReader.from_batches(first.schema, batches())
+            pyogrio.write_arrow(stream, path, layer=name, **options)
+            # GDAL drops the errors of its last writes, so read the last row back.
+            _, last, _, fields = pyogrio.raw.read(
                 path,
                 layer=name if path.suffix == ".gpkg" else None,
                 skip_features=max(count - 1, 0),
+                return_fids=True,
             )
             if count and (len(last) != 1 or len(fields) < first.num_columns - 2):
                 raise OSError("its end is missing")
         except (DataLayerError, DataSourceError, RuntimeError) as error:
             raise OSError(str(error)) from error
+
+
+def _write_csv(path: Path, layer: VectorLayer) -> None:
+    """For spreadsheets: Excel needs the byte order mark to read UTF-8. Geometry becomes WKT."""
+
+    def cell(value: Any) -> Any:
+        return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
+        for number, table in enumerate(layer.batches()):
+            frame = table.to_pandas(types_mapper=pd.ArrowDtype)
+            for name in frame.columns[frame.dtypes.map(pd.api.types.is_string_dtype)]:
+                frame[name] = [cell(value) for value in table[name].to_pylist()]
+            if layer.kind:
+                frame["geometry"] = shapely.to_wkt(shapely.from_wkb(table["geometry"]), 8)
+            frame = frame.rename(columns=cell)
+            frame.to_csv(file, header=not number, index=False, lineterminator="\r\n")
 
 
 def _write_parquet(path: Path, layer: VectorLayer, about: dict[str, Any]) -> None:
@@ -136,13 +187,18 @@ def _write_parquet(path: Path, layer: VectorLayer, about: dict[str, Any]) -> Non
             writer.write_table(table, row_group_size=100_000)
 
 
-def attributes_of(frame: gpd.GeoDataFrame) -> pa.Table:
+def attributes_of(frame: pd.DataFrame) -> pa.Table:
+    """The columns other than geometry, in types that every format can store."""
     plain = [(str(key), column) for key, column in frame.items() if not _is_geometry(column)]
     return pa.table([storable(column) for _, column in plain], [key for key, _ in plain])
 
 
 def unused_name(name: str, prefix: str, taken: set[str], spoken_for: set[str]) -> str:
-    """A GeoPackage's column names ignore case."""
+    """`name`, with `prefix` put before it until it is free. The result is added to `taken`.
+
+    A changed name also avoids `spoken_for`. Both sets are in lower case, since a GeoPackage's
+    column names ignore case.
+    """
     free = name or prefix
     while free.lower() in taken or (free != name and free.lower() in spoken_for):
         free = prefix + free
@@ -155,7 +211,7 @@ def _is_geometry(column: pd.Series) -> bool:
 
 
 def storable(column: pd.Series) -> pa.Array:
-    """As text, if a GeoPackage has no type for it."""
+    """The column as an Arrow array: of text, if a GeoPackage has no type for its values."""
     try:
         array = pa.table([pa.array(column)], ["_"])[0].combine_chunks()
     except (pa.ArrowException, OverflowError):
