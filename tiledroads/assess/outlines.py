@@ -33,8 +33,13 @@ def score_outlines(proposal: GeoSeries, truth: GeoSeries, *, min_iou: float = 0.
     """Polygons in any two CRSs match if their intersection is `min_iou` of their union or more."""
     if not 0 < min_iou <= 1:
         raise InputError(f"--min-iou cannot be {min_iou}: give a number above 0 and up to 1.")
-    placed = on_one_plane(proposal, truth, lambda series, _: series.to_numpy())
-    if truth.crs and truth.crs.is_projected and _are_upright_boxes(truth.to_numpy()):
+    placed = on_one_plane(proposal, truth)
+    if (
+        proposal.crs
+        and truth.crs
+        and truth.crs.is_projected
+        and _are_upright_boxes(truth.to_numpy())
+    ):
         # Its north may be far from true north. Overlaps are the same share in any projection.
         moved = proposal.to_crs(truth.crs).to_numpy()
         if np.isfinite(shapely.bounds(moved)).all():
@@ -49,14 +54,25 @@ def score_outlines(proposal: GeoSeries, truth: GeoSeries, *, min_iou: float = 0.
     pairs = np.ones(is_match.sum()), (first[is_match], second[is_match])
     matching = maximum_bipartite_matching(csr_array(pairs, shape=(len(proposed), len(true))))
     matched = int((matching >= 0).sum())
+    return _from_counts(matched, len(proposed), len(true), "boxes" if is_boxes else "outlines")
+
+
+def pool_outlines(scores: list[OutlineScore]) -> OutlineScore:
+    """One score for several scenes, from their counts together."""
+    matched, proposed, true = np.sum([(s.matched, s.proposed, s.true) for s in scores], 0).tolist()
+    is_boxes = all(score.compared == "boxes" for score in scores if score.true)
+    return _from_counts(matched, proposed, true, "boxes" if is_boxes else "outlines")
+
+
+def _from_counts(matched: int, proposed: int, true: int, compared: str) -> OutlineScore:
     return OutlineScore(
-        precision=share(matched, len(proposed)),
-        recall=share(matched, len(true)),
-        f1=share(2 * matched, len(proposed) + len(true)),
+        precision=share(matched, proposed),
+        recall=share(matched, true),
+        f1=share(2 * matched, proposed + true),
         matched=matched,
-        proposed=len(proposed),
-        true=len(true),
-        compared="boxes" if is_boxes else "outlines",
+        proposed=proposed,
+        true=true,
+        compared=compared,
     )
 
 

@@ -1,42 +1,109 @@
-"""What the scores of lines and of polygons share."""
+"""Bringing two layers, in any two CRSs, onto one plane in metres."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 import shapely
 from geopandas import GeoSeries
 from numpy.typing import NDArray
 from pyproj import CRS
+from scipy.spatial import KDTree
 
 from tiledroads.errors import InputError
-from tiledroads.geo.crs import centred_on, check_on_globe, reproject
+from tiledroads.geo.crs import WGS84, check_on_globe, local_plane, reproject
+from tiledroads.kernels.arrays import Floats, Ints, norm
+from tiledroads.kernels.graphs import components
 
 Shapes = NDArray[Any]
 
+_SHORTEST_STEP_M = 0.1  # No map in metres has most of its vertices closer together than this.
+_SITE_CELL_DEGREES = 2.0
+_BETWEEN_SITES_M = 1000.0
 
-def on_one_plane(
-    proposal: GeoSeries, truth: GeoSeries, pick: Callable[[GeoSeries, str], Shapes]
-) -> tuple[Shapes, Shapes]:
-    """The shapes picked from both, in a projection centred on the truth if it has any."""
-    if (proposal.crs is None) != (truth.crs is None):
-        bare, other = ("proposal", "truth") if proposal.crs is None else ("truth", "proposal")
-        raise InputError(
-            f"The {bare} has no CRS, but the {other} has one. Give the {bare} its CRS, "
-            "for example with GeoSeries.set_crs or ogr2ogr -a_srs."
-        )
-    plane: CRS | None = None
-    placed = []
-    for name, series in (("truth", truth), ("proposal", proposal)):
-        shapes = pick(series, name)
-        points = shapely.get_coordinates(shapes)
-        check_on_globe(points, series.crs, f"The {name}")
-        if series.crs is not None and len(shapes):
-            plane = plane or centred_on(points, series.crs)
-            shapes = shapely.transform(shapes, partial(reproject, source=series.crs, target=plane))
-        placed.append(shapes)
-    return placed[1], placed[0]
+
+def crs_of_each(layers: dict[str, GeoSeries]) -> list[CRS | None]:
+    """The 2D CRS of each layer, by what messages call it.
+
+    A layer with no CRS is in WGS 84 if its coordinates look like degrees, and else in metres.
+    Layers are refused if only some have a CRS, or if their coordinates do not fit it.
+    """
+    found = {}
+    for name, layer in layers.items():
+        points = shapely.get_coordinates(layer.to_numpy())
+        crs = layer.crs.to_2d() if layer.crs else WGS84 if _looks_like_degrees(points) else None
+        check_on_globe(points, crs, name[0].upper() + name[1:])
+        found[name] = crs
+    known = next((crs for crs in found.values() if crs is not None), None)
+    for name, layer in layers.items():
+        if known is not None and found[name] is None and len(layer):
+            raise InputError(
+                f"{name[0].upper() + name[1:]} has no CRS, but the other layer has one. Give "
+                f"{name} its CRS, for example with GeoSeries.set_crs or ogr2ogr -a_srs."
+            )
+    return [crs or known for crs in found.values()]
+
+
+def on_one_plane(proposal: GeoSeries, truth: GeoSeries) -> tuple[Shapes, Shapes]:
+    """The shapes of both in ground metres.
+
+    No one projection suits places that are far apart, so each such site gets its own, and the
+    sites are laid side by side.
+    """
+    crss = crs_of_each({"the truth": truth, "the proposal": proposal})
+    layers = [truth.to_numpy().copy(), proposal.to_numpy().copy()]
+    if crss[0] is None or not len(truth) + len(proposal):
+        return layers[1], layers[0]
+    common = crss[0] if crss[0].is_engineering else WGS84
+    middles = np.vstack(
+        [reproject(_middles(shapes), crs, common) for shapes, crs in zip(layers, crss, strict=True)]
+    )
+    site = np.zeros(len(middles), int) if common.is_engineering else _sites(middles)
+    shapes, is_truth, east = np.concatenate(layers), np.arange(len(site)) < len(truth), None
+    for is_here in (site == number for number in range(site.max() + 1)):
+        is_anchor = is_here & is_truth if (is_here & is_truth).any() else is_here
+        plane = local_plane(middles[is_anchor], common)
+        for rows, crs in zip((is_here & is_truth, is_here & ~is_truth), crss, strict=True):
+            shapes[rows] = shapely.transform(
+                shapes[rows], partial(reproject, source=crs, target=plane)
+            )
+        if east is not None:
+            shift = east + _BETWEEN_SITES_M - shapely.total_bounds(shapes[is_here])[0]
+            shapes[is_here] = shapely.transform(shapes[is_here], partial(np.add, [shift, 0]))
+        east = shapely.total_bounds(shapes[is_here])[2]
+    return shapes[~is_truth], shapes[is_truth]
 
 
 def share(part: float, whole: float) -> float:
+    """`part / whole`, at most 1, and 0 if there is no whole."""
     return min(part / whole, 1.0) if whole else 0.0
+
+
+def _looks_like_degrees(points: Floats) -> bool:
+    if len(points) < 2 or not (np.abs(points) <= [360, 90]).all():
+        return False
+    steps = norm(np.diff(points, axis=0))
+    return bool(
+        steps.any() and np.quantile(steps[steps > 0], 0.5, method="lower") < _SHORTEST_STEP_M
+    )
+
+
+def _middles(shapes: Shapes) -> Floats:
+    """The middle vertex of each shape."""
+    counts = shapely.get_num_coordinates(shapes)
+    return np.asarray(shapely.get_coordinates(shapes)[counts.cumsum() - (counts + 1) // 2])
+
+
+def _sites(degrees: Floats) -> Ints:
+    """Numbers the groups of points that are hundreds of kilometres from all the others."""
+    cells, cell = np.unique(degrees // _SITE_CELL_DEGREES @ [1, 1j], return_inverse=True)
+    longitude, latitude = np.radians(_SITE_CELL_DEGREES) * np.array([cells.real, cells.imag])
+    on_sphere = np.column_stack(
+        [
+            np.cos(latitude) * np.cos(longitude),
+            np.cos(latitude) * np.sin(longitude),
+            np.sin(latitude),
+        ]
+    )
+    reach = 1.5 * np.radians(_SITE_CELL_DEGREES)
+    return components(KDTree(on_sphere).query_pairs(reach, output_type="ndarray"), len(cells))[cell]

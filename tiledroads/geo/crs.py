@@ -1,6 +1,7 @@
 """Moving (point, 2) arrays of x and y between CRSs, and measuring them on the ground.
 
-A CRS of None is a plane in metres, as for a picture with no georeferencing.
+A CRS of None is a plane in metres, as for a picture with no georeferencing. An engineering CRS,
+such as a site's own grid, is a plane in its own unit, with no place on the globe.
 """
 
 from functools import lru_cache
@@ -15,6 +16,7 @@ from tiledroads.errors import InputError
 from tiledroads.kernels.arrays import Floats, Ints, norm, sum_by
 
 WGS84 = CRS("EPSG:4326")
+_SITE_METRES = CRS('LOCAL_CS["Site grid",UNIT["metre",1]]')
 
 
 @lru_cache(maxsize=256)
@@ -28,6 +30,12 @@ def parse_crs(text: str, option: str) -> CRS:
 
 @lru_cache(maxsize=64)
 def _transformer(source: CRS, target: CRS) -> Transformer:
+    for crs in (source, target):
+        if crs.is_engineering:
+            raise InputError(
+                f"{crs.name} is a local engineering CRS with no place on the globe, and the other "
+                "data has one. Georeference the local file, or give both in the local CRS."
+            )
     try:
         return Transformer.from_crs(source, target, always_xy=True)
     except ProjError as error:
@@ -39,7 +47,13 @@ def _transformer(source: CRS, target: CRS) -> Transformer:
 def reproject(points: Floats, source: CRS | None, target: CRS | None) -> Floats:
     if source is None or target is None or source is target or not len(points):
         return points
+    if source.is_engineering and target.is_engineering:
+        return points * (_metres_in_unit(source) / _metres_in_unit(target))
     return np.column_stack(_transformer(source, target).transform(*points.T.copy()))
+
+
+def _metres_in_unit(crs: CRS | None) -> float:
+    return 1.0 if crs is None else float(crs.axis_info[0].unit_conversion_factor)
 
 
 def near_longitude(points: Floats, crs: CRS | None, longitude: float) -> Floats:
@@ -58,8 +72,8 @@ def to_degrees(points: Floats, crs: CRS) -> Floats:
 
 def ground_distance(start: Floats, end: Floats, crs: CRS | None) -> Floats:
     """Geodesic metres between pairs of points; NaN where one is not on the globe."""
-    if crs is None or not len(start):
-        return norm(end - start)
+    if crs is None or crs.is_engineering or not len(start):
+        return norm(end - start) * _metres_in_unit(crs)
     geod = crs.get_geod()
     assert geod is not None
     (x0, y0), (x1, y1) = to_degrees(start, crs).T, to_degrees(end, crs).T
@@ -76,17 +90,20 @@ def line_lengths(points: Floats, line: Ints, crs: CRS | None) -> Floats:
 
 def _step_lengths(points: Floats, crs: CRS | None) -> Floats:
     """Geodesic metres from each point to the next."""
-    if crs is None or len(points) < 2:
-        return norm(np.diff(points, axis=0))
+    if crs is None or crs.is_engineering or len(points) < 2:
+        return norm(np.diff(points, axis=0)) * _metres_in_unit(crs)
     geod = crs.get_geod()
     assert geod is not None
     return np.asarray(geod.line_lengths(*to_degrees(points, crs).T.copy()))
 
 
 def check_on_globe(points: Floats, crs: CRS | None, name: str) -> None:
+    """Refuse coordinates that cannot be in `crs`, such as metres in a file that says degrees."""
     if not np.isfinite(points).all():
         raise InputError(f"{name} has coordinates that are not finite. Remove those lines.")
-    if crs and (crs.geodetic_crs is None or not (abs(to_degrees(points, crs)) <= [540, 90]).all()):
+    if crs is None or crs.is_engineering or not len(points):
+        return
+    if crs.geodetic_crs is None or not (abs(to_degrees(_sample(points), crs)) <= [540, 90]).all():
         raise InputError(
             f"{name} is not on the globe in its CRS, {crs.name}. "
             "Give it the CRS that its coordinates are in."
@@ -99,3 +116,18 @@ def centred_on(points: Floats, crs: CRS) -> CRS:
     degrees = near_longitude(degrees, WGS84, degrees[0, 0])
     longitude, latitude = ((degrees.min(axis=0) + degrees.max(axis=0)) / 2).round(2).tolist()
     return ProjectedCRS(StereographicConversion(latitude, longitude), geodetic_crs=crs.geodetic_crs)
+
+
+def local_plane(points: Floats, crs: CRS | None) -> CRS | None:
+    """A plane in metres to measure in, centred on most of the points: a stray one moves nothing."""
+    if crs is None or not len(points):
+        return None
+    if crs.is_engineering:
+        return _SITE_METRES
+    return centred_on(np.quantile(points, [0.5], axis=0, method="lower"), crs)
+
+
+def _sample(points: Floats) -> Floats:
+    """Some thousands of the points, with the outermost among them."""
+    outermost = points[[*points.argmin(axis=0), *points.argmax(axis=0)]]
+    return np.vstack([outermost, points[:: len(points) // 5000 + 1]])

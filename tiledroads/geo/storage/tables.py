@@ -18,6 +18,7 @@ MAX_TEXT_BYTES = 2**28
 _HEADER_WITHIN = 50
 _X = re.compile(r"(point_|coord_?)?x(_?coord)?|lon|long|lng|longitude|east|easting")
 _Y = re.compile(r"(point_|coord_?)?y(_?coord)?|lat|latitude|north|northing")
+_SUMMARY = r"(?i)((grand |sub)?(totals?|totale)|sum|summe|gesamt|average|mean)\b.{0,20}"
 _WKT = re.compile(r"wkt|(the_)?geom|geometry")
 
 
@@ -32,7 +33,10 @@ def read_text(path: Path) -> str:
 
 
 def read_table(path: Path, is_header: Callable[[list[str]], bool], needed: str) -> pd.DataFrame:
-    """Cells as trimmed text, from the header on, without the empty rows. The index is the line."""
+    """Cells as trimmed text, from the header on, indexed by line. Empty and totals rows are dropped.
+
+    `is_header` is given a line's names in lower case, and `needed` says in words what it wants.
+    """
     lines = read_text(path).splitlines(keepends=True)
     separators = [max(",;\t|", key=line.count) for line in lines[:_HEADER_WITHIN]]
     headers = [
@@ -54,13 +58,41 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool], needed: str) 
         raise InputError(f"{path} is no table: {str(error).strip()}. Mend that line.") from None
     frame = frame.fillna("").apply(lambda column: column.str.strip()).rename(columns=str.strip)
     frame.index += start + 2
-    return frame[(frame != "").any(axis=1)]
+    frame = frame[(frame != "").any(axis=1)]
+    while len(frame) > 1 and _ends_in_summary(frame):
+        frame = frame.iloc[:-1]
+    return frame
+
+
+def _ends_in_summary(frame: pd.DataFrame) -> bool:
+    """Whether the last row is a spreadsheet's totals or averages, and not data.
+
+    The label alone does not decide, since a place may be called Total.
+    """
+    is_label = frame.apply(lambda column: column.str.fullmatch(_SUMMARY))
+    numbers = frame.apply(_as_numbers)
+    rows = numbers.iloc[:-1][~is_label.iloc[:-1].any(axis=1)].dropna(axis=1, how="all")
+    last = numbers.iloc[-1][rows.columns]
+    is_sum = np.isclose(last, rows.sum(), rtol=1e-6, atol=0.006)
+    if is_label.iloc[-1].any():
+        is_mean = np.isclose(last, rows.mean(), rtol=0, atol=rows.std().fillna(0) / 50)
+        is_alone = (frame.iloc[-1] != "").sum() == 1
+        return bool(is_alone or ((is_sum | is_mean | last.isna()).sum() >= min(len(last), 2) > 0))
+    is_fraction = (rows % 1 > 0).any() | (
+        last.abs() > 1000
+    )  # Small whole numbers add up by chance.
+    return bool(len(rows) > 1 and (is_sum & is_fraction).sum() > 1 and (is_sum | last.isna()).all())
+
+
+def _as_numbers(column: pd.Series) -> pd.Series:
+    """NaN where a cell is no number."""
+    text = column.astype(str).str.replace(",", ".").str.replace("\N{MINUS SIGN}", "-")
+    return pd.to_numeric(text, errors="coerce").astype(float)
 
 
 def numbers_in(path: object, column: pd.Series) -> pd.Series:
-    """With a decimal point or comma."""
-    text = column.astype(str).str.replace(",", ".").str.replace("\N{MINUS SIGN}", "-")
-    numbers = pd.to_numeric(text, errors="coerce").astype(float)
+    """The cells as floats, from a decimal point or comma. Any other cell is refused."""
+    numbers = _as_numbers(column)
     if len(bad := column[~np.isfinite(numbers)]):
         raise InputError(
             f"Line {bad.index[0]} of {path} has {bad.iloc[0]!r} for {column.name}. "
@@ -81,7 +113,7 @@ def read_geometry_table(path: Path) -> gpd.GeoDataFrame:
     frame = read_table(path, is_header, "columns lon and lat, x and y, or wkt")
     x, y, wkt = (find(pattern, list(frame)) for pattern in (_X, _Y, _WKT))
     if wkt:
-        frame = frame[frame[wkt] != ""]
+        frame = frame[(frame[wkt] != "") & ~frame[wkt].str.fullmatch(_SUMMARY)]
         shapes = shapely.from_wkt(frame[wkt].to_numpy(object), on_invalid="ignore")
         if len(bad := frame.index[shapely.is_missing(shapes)]):
             raise InputError(f"Line {bad[0]} of {path} has no valid WKT. Mend or remove it.")
