@@ -87,7 +87,7 @@ def _frontages(
     street: Street, plan: Plan, size: int, rng: Generator
 ) -> list[tuple[complex, complex]]:
     """Places on the kerb that may get a house, and the direction away from the street."""
-    if street.kind is Kind.ROUNDABOUT:
+    if street.kind in (Kind.ROUNDABOUT, Kind.MOTORWAY, Kind.RAMP):
         return []
     run = np.append(0, np.abs(np.diff(street.path)).cumsum())
     ahead = np.gradient(street.path)

@@ -18,7 +18,14 @@ Places = NDArray[np.complex128]
 STEP = 6.0
 """About how many metres lie between a street's vertices."""
 
+INTERCHANGE_FROM = 1200
+"""The size in pixels of the smallest town that has room for a motorway."""
+
 _ROUNDABOUT_RADIUS = 19.0
+_MEDIAN_TO_CARRIAGEWAY = 11.5  # These three are measured across the motorway, from its middle.
+_MEDIAN_TO_ABUTMENT = 27.0
+_MEDIAN_TO_RAMP_END = 72.0
+_RAMP_LENGTH = 290.0
 _TWO_GARDENS = 62.0  # Streets any closer leave no room for houses back to back.
 
 
@@ -27,6 +34,10 @@ class Kind(Enum):
     ROUNDABOUT = auto()
     GRID = auto()
     SUBURBAN = auto()
+    MOTORWAY = auto()
+    """One carriageway, whose path runs the way of its traffic."""
+    RAMP = auto()
+    """Its path runs from the main road to the motorway."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +45,8 @@ class Street:
     path: Places
     width: float
     kind: Kind
+    level: int = 0
+    """1 on a bridge."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +66,10 @@ def plan_town(size: int, rng: Generator) -> Plan:
     rows = _grid_lines(0.27 * size, 0.15 * size, 76, rng)
     streets = _main_roads(columns, rows, size) + _grid(columns, rows, rng)
     pond, pond_radius = complex(0.27, -0.27) * size, 0.045 * size
-    dead_ends = _grow_suburbs(streets, size, pond, pond_radius, rng)
+    median = 0.33 * size if size >= INTERCHANGE_FROM else np.inf
+    dead_ends = _grow_suburbs(streets, size, pond, pond_radius, median - 130, rng)
+    if size >= INTERCHANGE_FROM:
+        streets = _with_interchange(streets, median, size)
     blocks = [
         np.array([west + 1j * north, east + 1j * north, east + 1j * south, west + 1j * south])
         for (west, east), (north, south) in product(pairwise(columns), pairwise(rows))
@@ -101,6 +117,32 @@ def _main_roads(columns: list[float], rows: list[float], size: int) -> list[Stre
     return streets
 
 
+def _with_interchange(streets: list[Street], median: float, size: int) -> list[Street]:
+    """Add a motorway along y = `median`, under the main road south, and a diamond of ramps."""
+    main = next(street for street in streets if street.path[-1] == 1j * size)
+    ramp_ends = 1j * (median + np.array([-1, 1]) * _MEDIAN_TO_RAMP_END)
+    abutments = 1j * (median + np.array([-1, 1]) * _MEDIAN_TO_ABUTMENT)
+    in_town = main.path[main.path.imag < ramp_ends[0].imag - STEP / 2]
+    added = [
+        replace(main, path=np.append(in_town, ramp_ends[0])),
+        replace(main, path=_straight(ramp_ends[0], abutments[0])),
+        replace(main, path=_straight(*abutments), level=1),
+        replace(main, path=_straight(abutments[1], ramp_ends[1])),
+        replace(main, path=_straight(ramp_ends[1], main.path[-1])),
+    ]
+    t = np.linspace(0, 1, round(_RAMP_LENGTH / STEP))[1:-1]
+    # An S-curve that keeps some slope at its ends: a ramp joins at about four degrees.
+    closing = 0.33 * t + 0.67 * t**2 * (3 - 2 * t)
+    for side, start in zip((-1, 1), ramp_ends, strict=True):
+        y = median + side * _MEDIAN_TO_CARRIAGEWAY
+        stops = side * np.array([-size, -_RAMP_LENGTH, _RAMP_LENGTH, size]) + 1j * y
+        added += [Street(_straight(*ends), 14.0, Kind.MOTORWAY) for ends in pairwise(stops)]
+        for merge in stops[1:3]:
+            curve = start + t * merge.real + 1j * closing * (merge - start).imag
+            added.append(Street(np.concatenate([[start], curve, [merge]]), 7.0, Kind.RAMP))
+    return [street for street in streets if street is not main] + added
+
+
 def _grid(columns: list[float], rows: list[float], rng: Generator) -> list[Street]:
     streets = []
     for y in filter(None, rows):
@@ -118,7 +160,12 @@ def _grid(columns: list[float], rows: list[float], rng: Generator) -> list[Stree
 
 
 def _grow_suburbs(
-    streets: list[Street], size: int, pond: complex, pond_radius: float, rng: Generator
+    streets: list[Street],
+    size: int,
+    pond: complex,
+    pond_radius: float,
+    southern_limit: float,
+    rng: Generator,
 ) -> Places:
     """Add winding streets wherever there is room, and return their dead ends."""
     dead_ends = []
@@ -135,6 +182,7 @@ def _grow_suburbs(
         room = np.minimum(0.85 * STEP * np.arange(len(path)), _TWO_GARDENS)
         crowded = gaps.min(axis=1) < room
         rural = np.abs(path - size * (-0.03 + 0.07j)) > 0.47 * size
+        rural |= path.imag > southern_limit
         wet = np.abs(path - pond) < 2 * pond_radius + 50
         end = int(np.append(crowded | rural | wet, True).argmax())
         if end < 13:

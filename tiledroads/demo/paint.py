@@ -1,10 +1,12 @@
 """An aerial picture of a street plan, painted from the ground up."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 from numpy.random import Generator
 
-from tiledroads.demo import buildings, land
+from tiledroads.demo import buildings, land, motorway
 from tiledroads.demo.canvas import SUN, Canvas, noise
 from tiledroads.demo.layout import Kind, Plan
 from tiledroads.kernels.arrays import Bytes, Floats
@@ -23,12 +25,16 @@ def paint(plan: Plan, size: int, rng: Generator) -> Bytes:
         canvas.claim_along(street.path, street.width + 3)
     for centre in plan.turning_circles:
         canvas.claim(centre + 1.2 * _TURNING_CIRCLE)
+    motorway.claim_land(canvas, plan)
     for block in plan.shops:
         buildings.draw_shop(canvas, block, rng)
     buildings.draw_houses(canvas, plan, rng)
     land.draw_fields(canvas, plan, rng)
-    _draw_streets(canvas, plan)
-    _draw_traffic(canvas, plan, rng)
+    motorway.draw_motorway(canvas, plan, rng)
+    town = replace(plan, streets=[s for s in plan.streets if s.kind not in motorway.KINDS])
+    _draw_streets(canvas, town)
+    motorway.draw_bridge(canvas, plan)
+    _draw_traffic(canvas, town, rng)
 
     colour = canvas.colour()
     wear = 0.04 * noise(size, 40, rng) + 0.02 * noise(size, 7, rng)
