@@ -77,12 +77,12 @@ def test_another_model_starts_afresh(town_file, tmp_path):
     from tiledroads.kernels.shape_model import SHIPPED
 
     model, options = tmp_path / "a.onnx", {"evidence": "auto", "tile_size": 2048}
-    model.write_bytes(SHIPPED.read_bytes())
+    model.write_bytes(SHIPPED["fast"].read_bytes())
     first, _ = extract(town_file, work_dir=tmp_path, **options)
     again, tiles = extract(town_file, work_dir=tmp_path, model=model, **options)
     assert tiles == 0
     assert_same(first, again)
-    model.write_bytes(SHIPPED.read_bytes().replace(b"heading.bias", b"HEADING.BIAS"))
+    model.write_bytes(SHIPPED["fast"].read_bytes().replace(b"heading.bias", b"HEADING.BIAS"))
     assert extract(town_file, work_dir=tmp_path, model=model, **options)[1] == 1
 
 

@@ -22,6 +22,8 @@ onnxruntime.disable_telemetry_events()  # In case the host program imported it f
 
 _TYPES = {"tensor(uint8)": np.uint8, "tensor(float16)": np.float16, "tensor(double)": np.float64}
 _LOADING = threading.Lock()
+_GPU_PROVIDERS = ("CUDAExecutionProvider", "MIGraphXExecutionProvider", "ROCMExecutionProvider")
+_LARGE_BYTES = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -56,10 +58,17 @@ class OnnxRunner:
         return (rows, columns) if isinstance(rows, int) and isinstance(columns, int) else None
 
     def __call__(self, image: NDArray[Any]) -> NDArray[Any]:
+        """The first output for a (band, row, column) image, with its planes first."""
+        output = next(iter(self.outputs(image).values()))[0]
+        return output.transpose(2, 0, 1) if self._bands_last and output.ndim == 3 else output
+
+    def outputs(self, image: NDArray[Any], **other_inputs: Any) -> dict[str, Any]:
+        """All outputs for a (band, row, column) image, by name and as the model gives them."""
         batch = (image.transpose(1, 2, 0) if self._bands_last else image)[None]
         batch = np.ascontiguousarray(batch, _TYPES.get(self._input.type, np.float32))
-        output = np.asarray(_session(self.onnx).run(None, {self._input.name: batch})[0][0])
-        return output.transpose(2, 0, 1) if self._bands_last and output.ndim == 3 else output
+        session = _session(self.onnx)
+        arrays = session.run(None, {self._input.name: batch, **other_inputs})
+        return {spec.name: array for spec, array in zip(session.get_outputs(), arrays, strict=True)}
 
     @property
     def _input(self) -> Any:
@@ -92,10 +101,13 @@ def _instance(kind: type) -> Any:
     return kind()
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=4)
 def _session(onnx: bytes) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1  # Dask owns the parallelism.
     options.enable_mem_pattern = False  # It would keep a buffer for every shape of tile.
     options.log_severity_level = 4
-    return onnxruntime.InferenceSession(onnx, options, providers=["CPUExecutionProvider"])
+    # A small model spends longer on the way to a GPU and back than on a CPU.
+    installed = onnxruntime.get_available_providers() if len(onnx) > _LARGE_BYTES else []
+    providers = [*(name for name in _GPU_PROVIDERS if name in installed), "CPUExecutionProvider"]
+    return onnxruntime.InferenceSession(onnx, options, providers=providers)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import cv2
 import numpy as np
@@ -12,18 +12,33 @@ from scipy.special import logit, logsumexp
 
 from tiledroads.errors import InputError
 from tiledroads.kernels import contrast
-from tiledroads.kernels.arrays import Bools, Bytes, Floats, round_up, trim
+from tiledroads.kernels.arrays import Bools, Bytes, Floats, Ints, round_up, trim
 from tiledroads.kernels.runtime import OnnxRunner, PythonRunner
 from tiledroads.model_options import DECLARED, FORMAT, METADATA_PREFIX, ModelOptions, Scaling
 from tiledroads.options import flag
 
-SHIPPED = Path(__file__).with_name("shape_model.onnx")
+SHIPPED = {
+    quality: Path(__file__).with_name(f"roads_{quality}.onnx") for quality in ("fast", "best")
+}
 STRIDE = 32
 """A model's input starts and ends on multiples of this, which its deepest stride must divide."""
 
 
+class Prediction(NamedTuple):
+    """What a model makes of an image."""
+
+    logit: Floats
+    """Of a road's centreline, at half the image's resolution."""
+    details: Bytes | None
+    """(8, row, column) logits at a quarter of it, in sixteenths with 128 for 0: four of the road's
+    surface, one for each quarter of the pixel; then a bridge's deck, the centreline of the road on
+    that deck, motorway and unpaved. Only models of our own make have these."""
+
+
 @dataclass(frozen=True)
 class ShapeModel:
+    """A road model, and what it declares of itself. docs/model.md explains the fields."""
+
     runner: OnnxRunner | PythonRunner
     name: str
     bands: str
@@ -31,12 +46,18 @@ class ShapeModel:
     resolution: float
     halo: int
     output: str
+    has_details: bool
+    anchor: int
+    """If not 0, the model works on squares of this side, which must be anchored to the grid."""
 
     @classmethod
     def load(cls, options: ModelOptions) -> Self:
-        runner, name = _runner(options.model or SHIPPED)
+        runner, name = _runner(
+            options.model or SHIPPED[getattr(options, "quality", None) or "fast"]
+        )
         declared = _declared(runner.metadata, name, options)
-        model = cls(runner, name, **declared)
+        details, anchor = (runner.metadata.get(METADATA_PREFIX + k) for k in ("details", "anchor"))
+        model = cls(runner, name, **declared, has_details=bool(details), anchor=int(anchor or 0))
         if runner.window and min(model._steps) < 16:
             raise InputError(
                 f"A halo of {model.halo} px leaves nothing of the {runner.window[0]} px that "
@@ -47,25 +68,56 @@ class ShapeModel:
         return model
 
     def swapped(self) -> Self:
+        """The same model, for imagery whose red and blue are exchanged."""
         return replace(self, bands=self.bands[::-1]) if self.bands != "grey" else self
 
     @property
     def context(self) -> int:
-        """What `logits` must be given round the part that is wanted."""
-        return round_up(self.halo + 2 + (max(self._steps) if self.runner.window else 0), STRIDE)
+        """The pixels that `predict` must be given round the part that is wanted."""
+        windows = max(self._steps) if self.runner.window else self.anchor // 2
+        return round_up(self.halo + 2 + windows, STRIDE)
 
     @property
     def preparation_reach(self) -> int:
         return contrast.REACH if self.scaling == "local" else 0
 
     def prepare(self, image: Bytes, valid: Bools, margin: int = 0) -> Bytes:
+        """A (band, row, column) image as the model takes it, less `margin` pixels all round."""
         is_local = self.scaling == "local"
         return contrast.normalise(image, valid, margin) if is_local else trim(image, margin)
 
+    def predict(self, prepared: Bytes, corner: tuple[int, int], margin: int = 0) -> Prediction:
+        """For an image from `prepare` at `corner` on the grid. The margin's results are unsound."""
+        if self.anchor:
+            return self._on_anchored_squares(prepared, corner, margin)
+        if window := self.runner.window:
+            return Prediction(self._in_windows(prepared, corner, margin, window), None)
+        return self._with_details(prepared)
+
     def logits(self, prepared: Bytes, corner: tuple[int, int], margin: int = 0) -> Floats:
-        """Of a (band, row, column) image at `corner` on the grid. The margin's are not sound."""
-        if not (window := self.runner.window):
-            return self._predict(prepared)
+        return self.predict(prepared, corner, margin).logit
+
+    def _with_details(self, prepared: Bytes) -> Prediction:
+        if not (self.has_details and isinstance(self.runner, OnnxRunner)):
+            return Prediction(self._predict(prepared), None)
+        outputs = self.runner.outputs(self._as_input(prepared))
+        return Prediction(outputs["logit"][0, 0], outputs["details"][0])
+
+    def _on_anchored_squares(
+        self, prepared: Bytes, corner: tuple[int, int], margin: int
+    ) -> Prediction:
+        """Cut or pad the image to the squares within the model's reach of the wanted part."""
+        spare = margin - self.halo
+        starts = np.add(corner, spare)
+        ends = np.add(corner, prepared.shape[1:]) - spare
+        growth = np.column_stack([starts % self.anchor, -ends % self.anchor]) - spare
+        logit, details = self._with_details(_grown(prepared, growth, contrast.NEUTRAL))
+        assert details is not None
+        return Prediction(_grown(logit[None], -growth // 2, 0)[0], _grown(details, -growth // 4, 0))
+
+    def _in_windows(
+        self, prepared: Bytes, corner: tuple[int, int], margin: int, window: tuple[int, int]
+    ) -> Floats:
         # Windows are anchored to the grid, so every tile shows the model the same ones.
         pad, border = max(window), round_up(self.halo, 2)
         padded = np.pad(prepared, [(0, 0), (pad, pad), (pad, pad)])
@@ -126,7 +178,7 @@ class ShapeModel:
         return np.asarray(classes[road] - logsumexp(np.delete(classes, road, axis=0), axis=0))
 
     def _try_out(self) -> None:
-        shape = self.runner.window or (4 * STRIDE, 6 * STRIDE)
+        shape = self.runner.window or (4 * STRIDE, 8 * STRIDE)
         image = self._as_input(np.random.default_rng(0).integers(256, size=(3, *shape), dtype="u1"))
         try:
             output = self.runner(image)
@@ -142,6 +194,13 @@ class ShapeModel:
                 "cover the same ground, at the same size or a half, a quarter or an eighth of it."
             )
         self._road_logit(output)
+
+
+def _grown(planes: NDArray[Any], growth: Ints, fill: int) -> NDArray[Any]:
+    """Add [[top, bottom], [left, right]] pixels to planes, or cut them off where negative."""
+    (top, bottom), (left, right) = np.maximum(-growth, 0)
+    kept = planes[:, top : planes.shape[1] - bottom, left : planes.shape[2] - right]
+    return np.pad(kept, [(0, 0), *np.maximum(growth, 0)], constant_values=fill)
 
 
 def _runner(model: Any) -> tuple[OnnxRunner | PythonRunner, str]:

@@ -1,4 +1,4 @@
-"""From a network to an ONNX file in 8-bit integers, and back.
+"""From a convolutional network to an ONNX file in 8-bit integers, and back.
 
 Integers run two to four times as fast as floats, and add up alike in any order. ONNX Runtime's
 own quantiser leaves the first and last layers on slow paths, which then take most of the time.
@@ -6,7 +6,7 @@ own quantiser leaves the first and last layers on slow paths, which then take mo
 
 import copy
 import operator
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,69 +17,97 @@ from torch import Tensor, fx, nn
 from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from tiledroads.errors import InputError
 from tiledroads.kernels import contrast
 from tiledroads.kernels.arrays import Floats
-from tiledroads.kernels.runtime import OnnxRunner
-from tiledroads.kernels.shape_model import ShapeModel
-from tiledroads.model_options import FORMAT, METADATA_PREFIX
-from tiledroads.training.augment import random_crop
-from tiledroads.training.examples import Example
-from tiledroads.training.network import REACH, Block, ShapeNet
+from tiledroads.model_options import METADATA_PREFIX
+from tiledroads.training.network import Block
 
-_TOP_WEIGHT = 63
+TOP_WEIGHT = 63
 """With 8-bit weights, the sums would saturate on CPUs that have only AVX2."""
-_LOGIT_STEP = 1 / 16
-_CALIBRATION_CROPS = 48
+LOGIT_STEP = 1 / 16
+"""A network's last layer gives bytes: logits in these steps, with 128 for 0."""
 
 
-def to_onnx(network: ShapeNet, resolution: float, examples: Sequence[Example]) -> bytes:
-    """A shape model's file."""
-    rng = np.random.default_rng(0)
-    picks = rng.integers(len(examples), size=_CALIBRATION_CROPS)
-    crops = np.stack([random_crop(examples[i], rng)[0] for i in picks])
-    declared = {"format": FORMAT, "bands": "rgb", "scaling": "local", "output": "logit"}
-    return quantised(network, crops, 1, declared | {"resolution": resolution, "halo": REACH})
+class Graph:
+    """An ONNX graph that is being written. Its tensors are known by their names."""
+
+    def __init__(self, name: str = "tiledroads") -> None:
+        self.name = name
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[TensorProto] = []
+
+    def add(self, operation: str, *inputs: Any, into: Any = None, **attributes: Any) -> Any:
+        """Apply an operation to tensors and arrays. `into` names its output, or a list of them."""
+        names = [given if isinstance(given, str) else self.constant(given) for given in inputs]
+        into = into or f"{self.name}/{operation}{len(self.nodes)}"
+        outputs = [into] if isinstance(into, str) else into
+        self.nodes.append(helper.make_node(operation, names, outputs, **attributes))
+        return into
+
+    def constant(self, values: Any, name: str = "") -> str:
+        name = name or f"{self.name}/constant{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(np.asarray(values), name))
+        return name
+
+    def keep(self, weights: Mapping[str, Tensor]) -> None:
+        """Store floats that the graph does not use, for `restore` and further training."""
+        for name, tensor in weights.items():
+            self.constant((tensor.half() if tensor.ndim > 1 else tensor).numpy(), name)
+
+    def finished(
+        self, inputs: Mapping[str, tuple[int, Any]], outputs: Mapping[str, tuple[int, Any]]
+    ) -> onnx.GraphProto:
+        """Inputs and outputs are given as their element types and shapes, by name."""
+        ends = (
+            [helper.make_tensor_value_info(name, *form) for name, form in end.items()]
+            for end in (inputs, outputs)
+        )
+        return helper.make_graph(self.nodes, self.name, *ends, self.constants)
 
 
-def quantised(network: nn.Module, crops: Floats, planes: int, declared: dict[str, Any]) -> bytes:
-    """Activations are scaled to fit the crops. The floats go along, for further training."""
-    network = copy.deepcopy(network).eval()
-    writer = _Writer(network)
-    with torch.no_grad():
-        writer.run(torch.from_numpy(crops).permute(0, 3, 1, 2))
-    floats = [numpy_helper.from_array(t.numpy(), name) for name, t in network.state_dict().items()]
-    writer.nodes[-1].output[0] = "logit"
-    graph = helper.make_graph(
-        writer.nodes,
-        "tiledroads",
-        [helper.make_tensor_value_info("image", TensorProto.UINT8, [1, 3, "rows", "columns"])],
-        [helper.make_tensor_value_info("logit", TensorProto.FLOAT, [1, planes, "r", "c"])],
-        writer.constants + floats,
-    )
+IMAGE = {"image": (TensorProto.UINT8, [1, 3, "rows", "columns"])}
+
+
+def model_file(graph: onnx.GraphProto, declared: Mapping[str, Any]) -> bytes:
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
     helper.set_model_props(model, {METADATA_PREFIX + k: str(v) for k, v in declared.items()})
     return bytes(model.SerializeToString())
 
 
-def from_onnx(model: ShapeModel) -> ShapeNet:
-    network = ShapeNet()
-    try:
-        restore(network, model.runner.onnx if isinstance(model.runner, OnnxRunner) else b"")
-    except (KeyError, RuntimeError):
-        raise InputError(
-            f"{model.name} is of another make. Only the shipped model, and those that "
-            "`tiledroads train` wrote, can be trained further."
-        ) from None
-    return network
+def quantised(network: nn.Module, crops: Floats, planes: int, declared: dict[str, Any]) -> bytes:
+    """The file of a network with one output. Its activations are scaled to fit the crops."""
+    graph, network = Graph(), copy.deepcopy(network).eval()
+    last = write_network(graph, network, {"image": torch.from_numpy(crops).permute(0, 3, 1, 2)})
+    as_logits(graph, graph.add("Slice", last, [0], [planes], [1]), into="logit")
+    graph.keep(network.state_dict())
+    outputs = {"logit": (TensorProto.FLOAT, [1, planes, "r", "c"])}
+    return model_file(graph.finished(IMAGE, outputs), declared)
+
+
+def write_network(graph: Graph, network: nn.Module, inputs: Mapping[str, Tensor]) -> str:
+    """Add a network to a graph, and return the name of the bytes that its last layer gives.
+
+    `inputs` are a typical batch for each of its arguments, by their names in the graph: first the
+    image as bytes, and then any floats.
+    """
+    with torch.no_grad():
+        return _Writer(graph, network, list(inputs)).written(*inputs.values())
+
+
+def as_logits(graph: Graph, name: str, into: str | None = None) -> str:
+    return str(graph.add("DequantizeLinear", name, *_parameters(LOGIT_STEP, 128), into=into))
+
+
+def stored_in(file: bytes) -> dict[str, Tensor]:
+    """The weights that `Graph.keep` stored, among all other constants."""
+    constants = onnx.load_from_string(file).graph.initializer
+    return {tensor.name: torch.tensor(numpy_helper.to_array(tensor)) for tensor in constants}
 
 
 def restore(network: nn.Module, file: bytes) -> None:
     """Give a network the floats that went along in a file."""
-    stored = {tensor.name: tensor for tensor in onnx.load_from_string(file).graph.initializer}
-    network.load_state_dict(
-        {name: torch.tensor(numpy_helper.to_array(stored[name])) for name in network.state_dict()}
-    )
+    stored = stored_in(file)
+    network.load_state_dict({name: stored[name] for name in network.state_dict()})
 
 
 class _Coded(NamedTuple):
@@ -100,45 +128,54 @@ class _Tracer(fx.Tracer):
 class _Writer(fx.Interpreter):
     """Runs the network on a batch, and writes each step again for the range of values seen."""
 
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, graph: Graph, network: nn.Module, names: Sequence[str]) -> None:
         traced = fx.GraphModule(network, _Tracer().trace(network))
         traced.graph.eliminate_dead_code()
         super().__init__(traced)
-        self.nodes: list[onnx.NodeProto] = []
-        self.constants: list[TensorProto] = []
+        self.target, self._names = graph, iter(names)
         self._coded: dict[fx.Node, _Coded] = {}
 
+    def written(self, *inputs: Tensor) -> str:
+        self.run(*inputs)
+        return list(self._coded.values())[-1].name
+
     def run_node(self, node: fx.Node) -> Any:
-        value = super().run_node(node)
+        value, add = super().run_node(node), self.target.add
         inputs = [self._coded[source] for source in node.all_input_nodes]
-        if node.op == "placeholder":
-            # The kernels are fast on few pixels of many bands.
-            stacked = self._add("SpaceToDepth", "image", blocksize=4)
-            coded = _Coded(stacked, 1 / contrast.LEVELS_PER_SIGMA, contrast.NEUTRAL, 4)
+        if node.op == "placeholder" and not self._coded:
+            coded = self._stacked(next(self._names))
+        elif node.op == "placeholder":
+            coded = self._encode(next(self._names), *_coding(value))
         elif node.op == "call_module":
-            is_last = any(u.target in (functional.pixel_shuffle, "output") for u in node.users)
-            coding = (_LOGIT_STEP, 128) if is_last else _coding(value)
+            is_last = any(user.op == "output" for user in node.users)
+            coding = (LOGIT_STEP, 128) if is_last else _coding(value)
             coded = self._convolve(inputs[0], self.fetch_attr(str(node.target)), *coding)
         elif node.target is operator.add:
-            total = self._add("Add", *map(self._decode, inputs))
-            step, zero = _coding(value)
-            coded = _Coded(self._add("QuantizeLinear", total, *_parameters(step, zero)), step, zero)
+            coded = self._encode(add("Add", *map(self._decode, inputs)), *_coding(value))
         elif node.target is functional.interpolate:
-            doubled = self._add("Resize", self._decode(inputs[0]), "", np.array([1, 1, 2, 2], "f4"))
-            coded = inputs[0]
-            coded = coded._replace(
-                name=self._add("QuantizeLinear", doubled, *_parameters(coded.step, coded.zero))
-            )
-        elif node.target is functional.pixel_shuffle:
-            coded = inputs[0]._replace(name=self._add("Slice", inputs[0].name, [0], [4], [1]))
-            self._add("DepthToSpace", self._decode(coded), blocksize=2)
-        elif node.op == "output" and node.all_input_nodes[0].op == "call_module":
-            planes = self._add("Slice", inputs[0].name, [0], [value.shape[1]], [1])
-            self._decode(coded := inputs[0]._replace(name=planes))
-        else:  # The input's centring and scaling, which its coding stands for.
+            doubled = add("Resize", self._decode(inputs[0]), "", np.array([1, 1, 2, 2], "f4"))
+            coded = self._encode(doubled, inputs[0].step, inputs[0].zero)
+        else:  # The output; or the image's centring and scaling, which its coding stands for.
             coded = inputs[0]
         self._coded[node] = coded
         return value
+
+    def _stacked(self, image: str) -> _Coded:
+        """Each 4 x 4 pixels as one of 48 bands, since the kernels are fast on many bands.
+
+        SpaceToDepth does this, but takes no bytes before ONNX Runtime 1.28.
+        """
+        add = self.target.add
+        rows, columns = (add("Div", add("Shape", image, start=n, end=n + 1), [4]) for n in (2, 3))
+        squares = add("Reshape", image, add("Concat", [3], rows, [4], columns, [4], axis=0))
+        squares = add("Transpose", squares, perm=[1, 3, 0, 2, 4])
+        bands_last = add("Reshape", squares, add("Concat", [1], rows, columns, [48], axis=0))
+        stacked = add("Transpose", bands_last, perm=[0, 3, 1, 2])
+        return _Coded(stacked, 1 / contrast.LEVELS_PER_SIGMA, contrast.NEUTRAL, 4)
+
+    def _encode(self, floats: str, step: float, zero: int) -> _Coded:
+        name = self.target.add("QuantizeLinear", floats, *_parameters(step, zero))
+        return _Coded(name, step, zero)
 
     def _convolve(self, source: _Coded, layer: Any, step: float, zero: int) -> _Coded:
         """A block's ReLU is in its coding, which has no room below zero."""
@@ -149,8 +186,8 @@ class _Writer(fx.Interpreter):
         if source.stack > 1:
             weight, strides, pads = _for_stacked(weight, source.stack), (1, 1), (1, 1, 0, 0)
             bias = np.resize(bias, len(weight))
-        scale = np.maximum(np.abs(weight).max(axis=(1, 2, 3)) / _TOP_WEIGHT, 1e-6, dtype=np.float32)
-        name = self._add(
+        scale = np.maximum(np.abs(weight).max(axis=(1, 2, 3)) / TOP_WEIGHT, 1e-6, dtype=np.float32)
+        name = self.target.add(
             "QLinearConv",
             source.name,
             *_parameters(source.step, source.zero),
@@ -167,17 +204,7 @@ class _Writer(fx.Interpreter):
         return _Coded(name, step, zero, max(source.stack // 2, 1))
 
     def _decode(self, coded: _Coded) -> str:
-        return self._add("DequantizeLinear", coded.name, *_parameters(coded.step, coded.zero))
-
-    def _add(self, operation: str, *inputs: Any, **attributes: Any) -> str:
-        names = []
-        for given in inputs:
-            names.append(given if isinstance(given, str) else f"constant{len(self.constants)}")
-            if not isinstance(given, str):
-                self.constants.append(numpy_helper.from_array(np.asarray(given), names[-1]))
-        output = f"{operation}{len(self.nodes)}"
-        self.nodes.append(helper.make_node(operation, names, [output], **attributes))
-        return output
+        return self.target.add("DequantizeLinear", coded.name, *_parameters(coded.step, coded.zero))
 
 
 def _for_stacked(weight: Floats, stack: int) -> Floats:
@@ -188,7 +215,9 @@ def _for_stacked(weight: Floats, stack: int) -> Floats:
         spread[row, column, ..., stack + 2 * row - 1 :, stack + 2 * column - 1 :][..., :3, :3] = (
             weight
         )
-    taps = spread.reshape(-1, inputs, 2, stack, 2, stack).transpose(0, 3, 5, 1, 2, 4)
+    # The image is stacked by band and then by pixel, and a layer's output the other way round.
+    order = (1, 3, 5) if stack == 4 else (3, 5, 1)
+    taps = spread.reshape(-1, inputs, 2, stack, 2, stack).transpose(0, *order, 2, 4)
     return taps.reshape(len(taps), -1, 2, 2)
 
 

@@ -16,9 +16,9 @@ from tiledroads.kernels.shape_model import ShapeModel
 from tiledroads.model_options import ModelOptions
 from tiledroads.options import SceneOptions
 from tiledroads.training.examples import Example, read_example
-from tiledroads.training.export import from_onnx, to_onnx
 from tiledroads.training.fit import fit
 from tiledroads.training.network import ShapeNet
+from tiledroads.training.roads.export import from_onnx, to_onnx
 
 SHARES = {
     "mass-train": 0.28,

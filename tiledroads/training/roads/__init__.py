@@ -1,0 +1,1 @@
+"""Training the road models: the shipped ones, and those tuned to a user's imagery."""
