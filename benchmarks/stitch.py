@@ -16,10 +16,10 @@ from tiledroads.geo.box import Box
 from tiledroads.geo.grid import Grid
 from tiledroads.geo.rasters.mosaic import Mosaic
 from tiledroads.geo.vectors.layers import VectorLayer
-from tiledroads.jobs.roads.finish import join_tiles
 from tiledroads.jobs.roads.network import RoadNetwork
 from tiledroads.jobs.roads.options import RoadOptions
-from tiledroads.jobs.roads.tile import CANDIDATE, NODE, TileGraph
+from tiledroads.jobs.roads.stitch.finish import join_tiles
+from tiledroads.jobs.roads.tiles.nodes import CANDIDATE, NODE, TileGraph
 
 STEP, LINKS = 11, 6
 REGION = 96 * STEP * LINKS

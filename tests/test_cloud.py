@@ -90,7 +90,7 @@ def test_an_expired_signature_is_renewed_and_never_shown(server, local, tmp_path
         {"report": tmp_path / "a.html", "mask": tmp_path / "a.tif"},
     )
     server.set(tokens=True)
-    with pytest.raises(tiledroads.InputError, match=r"denied.*--sign"):
+    with pytest.raises(tiledroads.InputError, match=r"denied.*`sign`"):
         tiledroads.extract(url, **MASK)
     options = {"sign": sign, "work_dir": tmp_path / "work", **outputs, **MASK}
     assert_same(local[1], tiledroads.extract(url, tmp_path / "a.gpkg", **options))

@@ -10,10 +10,9 @@ from tiledroads.engine.run import compute
 from tiledroads.jobs.roads.fit import Fit
 from tiledroads.jobs.roads.options import RoadOptions
 from tiledroads.jobs.roads.plan import plan_run
-from tiledroads.jobs.roads.records import Recorder
-from tiledroads.jobs.roads.stages import Stages
-from tiledroads.jobs.roads.stitch import stitch
-from tiledroads.jobs.roads.tile import TileGraph
+from tiledroads.jobs.roads.stitch.forest import stitch
+from tiledroads.jobs.roads.tiles.nodes import TileGraph
+from tiledroads.jobs.roads.tiles.stages import RoadTiles, Stages
 from tiledroads.kernels.graphs import delaunay_edges, has_detour, kruskal, trace
 from tiledroads.kernels.radiometry import Stretch
 
@@ -42,7 +41,7 @@ def test_the_stitched_forest_is_networkxs_kruskal_on_all_candidates(
     path = write(tmp_path_factory.mktemp("maze") / "maze.tif", (field > 0.49).astype(np.uint8))
     options = RoadOptions(evidence="mask", tile_size=tile_size)
     plan = plan_run(path, options)
-    job = Recorder(Stages.of(plan, Fit(Stretch(0, 1)), options), ())
+    job = RoadTiles(Stages.of(plan, Fit(Stretch(0, 1)), options), ())
     records = [record for region in plan.regions for record in compute(job, region)]
     tiles = [TileGraph(record["nodes"], record["candidates"]) for record in records]
     graph, in_forest = stitch(tiles, 1.0)

@@ -67,7 +67,7 @@ def test_a_stopped_command_carries_on(tmp_path, how, code):
 def test_other_options_start_afresh_and_keep_the_old_work(scene, tmp_path, caplog):
     work = tmp_path / "work"
     first, _ = extract(scene, work_dir=work)
-    changed, tiles = extract(scene, work_dir=work, morphology="open:5")
+    changed, tiles = extract(scene, work_dir=work, morphology="open:5", seed=1)
     assert (tiles, "other options" in caplog.text) == (TILES, True)
     assert changed.summary() != first.summary()
     assert extract(scene, work_dir=work, workers=1, crs=4326)[1] == 0

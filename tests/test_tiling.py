@@ -13,7 +13,7 @@ import tiledroads
 from tiledroads.engine.layers import Layer, Region, gather
 from tiledroads.engine.run import embedded
 from tiledroads.geo.box import Box
-from tiledroads.jobs.roads import blocks
+from tiledroads.jobs.roads.stitch import blocks
 from tiledroads.kernels.arrays import trim
 
 on_or_near_seams = st.builds(

@@ -15,7 +15,7 @@ from tiledroads.model_options import ModelOptions
 torch = pytest.importorskip("torch", reason="needs the train extra")
 
 from tiledroads.engine.run import embedded  # noqa: E402
-from tiledroads.jobs.roads.options import TrainOptions  # noqa: E402
+from tiledroads.jobs.roads.options import TuningOptions  # noqa: E402
 from tiledroads.training import drawn, shipped  # noqa: E402
 from tiledroads.training.examples import UNKNOWN  # noqa: E402
 from tiledroads.training.export import from_onnx, to_onnx  # noqa: E402
@@ -27,7 +27,7 @@ from tiledroads.training.sites import cut_squares, open_sites  # noqa: E402
 def squares_of(source, roads):
     with embedded(1) as engine:
         return cut_squares(
-            open_sites(source, roads, TrainOptions(), engine), TrainOptions(), engine
+            open_sites(source, roads, TuningOptions(), engine), TuningOptions(), engine
         )
 
 

@@ -15,7 +15,7 @@ from servers import dask_cluster
 from streets import PIXEL, ROADS_AT_M, TRANSFORM, plain_street, road, write_street
 
 import tiledroads
-from tiledroads.jobs.vehicles.tile import Search
+from tiledroads.jobs.vehicles.tile import VehicleTiles
 from tiledroads.kernels import shape_model
 from tiledroads.training.vehicles.drawn import draw_scene
 
@@ -209,7 +209,7 @@ def test_formats(found, tmp_path, suffix):
 
 def test_a_second_run_resumes(street, found, tmp_path, monkeypatch):
     tiledroads.vehicles(street, work_dir=tmp_path)
-    monkeypatch.setattr(Search, "__call__", lambda *_: 1 / 0)
+    monkeypatch.setattr(VehicleTiles, "__call__", lambda *_: 1 / 0)
     again = tiledroads.vehicles(street, work_dir=tmp_path)
     assert_geodataframe_equal(again.vehicles, found.vehicles)
     with pytest.raises(ZeroDivisionError):

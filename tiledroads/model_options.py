@@ -1,10 +1,12 @@
 """What a model must declare, in options or in its metadata."""
 
+import os
 import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from tiledroads.options import SceneOptions, choice, number, option
+from tiledroads.options import ImageryOptions, Parsed, choice, number, option
 
 DECLARED = ("bands", "scaling", "resolution", "halo", "output")
 METADATA_PREFIX = "tiledroads."
@@ -47,17 +49,18 @@ def _output(value: Any) -> str:
 
 
 # fmt: off
-@dataclass(frozen=True, kw_only=True)
-class ModelOptions(SceneOptions):
+@dataclass(kw_only=True)
+class ModelOptions(ImageryOptions):
     """Each of these overrides what the model's metadata says."""
 
-    model: Any = option(
+    model: Parsed[str | os.PathLike[str] | Callable[..., Any] | None, Any] = option(
         None, _model, "FILE.onnx", "Your own model",
-        "A shape model to use in place of the shipped one, such as `tiledroads train` writes.")
+        "A shape model to use in place of the shipped one, such as `tiledroads train` writes.",
+        "input")
     model_bands: str | None = option(
         None, choice("rgb", "bgr", "grey"), "ORDER", "Your own model",
         "What the model takes: rgb, bgr or grey.")
-    model_scaling: Scaling | None = option(
+    model_scaling: Parsed[Iterable[float] | str | None, Scaling | None] = option(
         None, _scaling, "KIND", "Your own model",
         "unit (0 to 1), byte (0 to 255), imagenet, local, or means then deviations out of 255.")
     model_resolution: float | None = option(

@@ -13,9 +13,9 @@ import typer
 from typer.main import get_command
 
 import tiledroads
-from tiledroads.cli import classes, commands, compare, vehicles
+from tiledroads.cli.commands import all_commands, as_function
 from tiledroads.cli.terminal import LogToStderr
-from tiledroads.errors import InputError, TiledroadsError
+from tiledroads.errors import InputError, TiledroadsError, speaking_flags
 
 _M_ARENA_MAX = -8
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
@@ -27,9 +27,9 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-_EXAMPLES = commands.EXAMPLES | compare.EXAMPLES | vehicles.EXAMPLES | classes.EXAMPLES
-for command, example in _EXAMPLES.items():
-    app.command(epilog=f"Example: tiledroads {command.__name__} {example}")(command)
+for command in all_commands():
+    example = f"Example: tiledroads {command.name} {command.example}"
+    app.command(command.name, help=command.help, epilog=example)(as_function(command))
 
 
 def _print_version(asked: bool) -> None:
@@ -47,6 +47,7 @@ def _root(
     pass
 
 
+@speaking_flags()
 def run(arguments: list[str]) -> int:
     """Run a command line, and return its exit code."""
     logging.getLogger("tiledroads").handlers = [LogToStderr()]

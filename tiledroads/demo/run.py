@@ -1,21 +1,22 @@
 """The default pipeline on a generated town, scored against the roads that were drawn."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import geopandas as gpd
 
 from tiledroads.assess.networks import NetworkScore, score_networks
+from tiledroads.demo.commands import DemoOptions
 from tiledroads.demo.town import generate_town
-from tiledroads.engine.run import Progress
 from tiledroads.geo.box import Box
 from tiledroads.geo.grid import Grid
 from tiledroads.geo.rasters.cog import write_cog
 from tiledroads.geo.storage.outputs import Staging, check_output
-from tiledroads.geo.storage.paths import PathLike
 from tiledroads.geo.vectors.layers import VectorLayer, write_layers
 from tiledroads.jobs.roads.network import RoadNetwork
 from tiledroads.jobs.roads.pipeline import extract
+from tiledroads.options import takes
 
 CRS = "EPSG:32633"
 CORNER = (500_000, 5_400_000)
@@ -34,11 +35,26 @@ class Demo:
     score: NetworkScore
     paths: dict[str, Path]
 
+    def summary(self) -> dict[str, Any]:
+        """The network's totals, its score, and the files' names."""
+        paths = {role: str(path) for role, path in self.paths.items()}
+        return {**self.roads.totals, "score": asdict(self.score), "paths": paths}
 
-def run_demo(
-    folder: PathLike, *, overwrite: bool = False, progress: Progress | None = None
-) -> Demo:
-    """Write a town's imagery and true roads to `folder`, then the extracted roads and a report."""
+
+@takes(DemoOptions)
+def run_demo(options: DemoOptions) -> Demo:
+    """Write a town's imagery and true roads to `folder`, then the extracted roads and a report.
+
+    Returns
+    -------
+    Demo
+        With `roads`, their `score` against the truth, and the `paths` of the four files.
+
+    Examples
+    --------
+    >>> tiledroads.run_demo("demo-output").score.f1
+    """
+    folder, overwrite = options.folder, options.overwrite
     paths = {role: Path(folder, name).expanduser() for role, name in _FILES.items()}
     for path in paths.values():
         check_output(path, [path.suffix], overwrite=overwrite)
@@ -57,6 +73,6 @@ def run_demo(
         report=paths["report"],
         tile_size=TILE_SIZE,
         overwrite=overwrite,
-        progress=progress,
+        progress=options.progress,
     )
     return Demo(roads, score_networks(roads.edges.geometry, truth), paths)

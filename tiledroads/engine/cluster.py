@@ -14,18 +14,19 @@ import cloudpickle
 import cv2
 
 from tiledroads.engine.layers import Region
-from tiledroads.engine.run import Engine, Item, Job, Result, as_finished, compute, embedded
+from tiledroads.engine.run import Engine, Item, Result, TileWork, as_finished, compute, embedded
 from tiledroads.errors import InputError, TiledroadsError, require
 from tiledroads.geo.rasters.mosaic import bounded_cache
-from tiledroads.options import SceneOptions
+from tiledroads.options import EngineOptions
 from tiledroads.version import VERSION
 
 _FETCHING = Lock()
 
 
 @contextmanager
-def engine_for(options: SceneOptions, client: Any = None) -> Iterator[Engine]:
+def engine_for(options: EngineOptions) -> Iterator[Engine]:
     """The cluster of `client` or `--scheduler`, or else threads in this process."""
+    client = options.client
     if client is None and not options.scheduler:
         with embedded(options.workers) as threads:
             yield threads
@@ -68,9 +69,9 @@ class Cluster:
         results = dict(self._map(function, items))
         return [results[index] for index in range(len(results))]
 
-    def run(self, job: Job, regions: Iterable[Region]) -> Iterator[tuple[Region, list[Any]]]:
+    def run(self, work: TileWork, regions: Iterable[Region]) -> Iterator[tuple[Region, list[Any]]]:
         regions = list(regions)
-        for index, results in self._map(partial(compute, job), regions):
+        for index, results in self._map(partial(compute, work), regions):
             yield regions[index], results
 
     def _map(

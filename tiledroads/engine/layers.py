@@ -100,6 +100,21 @@ def gather(kernel: Callable[..., Any], *layers: Layer, reach: int) -> list[Task]
     ]
 
 
+def tile_by_tile(
+    kernel: Callable[..., Any], *readers: Callable[[Box], NDArray[Any]], halo: int
+) -> Callable[[Region], list[Task]]:
+    """The simplest work on tiles: `kernel(tile, *blocks)`, with one block from each reader.
+
+    A block is (plane, row, column), and has `halo` pixels on each side of the tile.
+    """
+
+    def tasks(region: Region) -> list[Task]:
+        layers = (Layer.read(read, region, halo=halo) for read in readers)
+        return gather(kernel, *layers, reach=halo)
+
+    return tasks
+
+
 def _cut(array: "da.Array | Bytes", chunks: list[tuple[int, ...]]) -> "da.Array":
     """Pixels in memory are cut into views. Dask would copy them."""
     import dask.array as da  # Slow to import, and a job that only gathers does without it.

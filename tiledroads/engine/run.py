@@ -20,9 +20,8 @@ REGION_SIDE = 6144
 """The halo adds about half to what is read for a region this large, and more for a smaller."""
 MAX_TILES_ACROSS = 4
 
-Progress = Callable[[int, int], None]
-"""Told how many tiles are done, and how many there are."""
-Job = Callable[[Region], list[Task]]
+TileWork = Callable[[Region], list[Task]]
+"""Makes one task for each tile of a region. It is sent to the workers, so it holds plain data."""
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -30,7 +29,7 @@ Result = TypeVar("Result")
 class Engine(Protocol):
     def each(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]: ...
 
-    def run(self, job: Job, regions: Iterable[Region]) -> Iterator[tuple[Region, list[Any]]]:
+    def run(self, work: TileWork, regions: Iterable[Region]) -> Iterator[tuple[Region, list[Any]]]:
         """The results of each region's tasks, as it finishes."""
 
 
@@ -41,10 +40,10 @@ def plan_regions(mosaic: Mosaic, tile_size: int, side: int = REGION_SIDE) -> lis
     return [Region(mosaic.shrunk(square).snapped(ALIGN), tile_size) for square in squares]
 
 
-def compute(job: Job, region: Region, pool: Executor | None = None) -> list[Any]:
+def compute(work: TileWork, region: Region, pool: Executor | None = None) -> list[Any]:
     # Asked for a scheduler by its name, Dask would import `distributed`.
     how = {"scheduler": threaded.get, "pool": pool} if pool else {"scheduler": local.get_sync}
-    return list(dask.compute(*job(region), optimize_graph=False, **how))  # type: ignore[attr-defined, no-untyped-call]
+    return list(dask.compute(*work(region), optimize_graph=False, **how))  # type: ignore[attr-defined, no-untyped-call]
 
 
 def as_finished(
@@ -75,13 +74,13 @@ class Threads:
     def each(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         return list(self.pool.map(function, items))
 
-    def run(self, job: Job, regions: Iterable[Region]) -> Iterator[tuple[Region, list[Any]]]:
+    def run(self, work: TileWork, regions: Iterable[Region]) -> Iterator[tuple[Region, list[Any]]]:
         """A few regions share the pool: enough to keep it busy while the next is being read."""
         room = regions_in_flight(self.workers)
         drivers = ThreadPoolExecutor(room)
         try:
             yield from as_finished(
-                lambda region: drivers.submit(compute, job, region, self.pool),
+                lambda region: drivers.submit(compute, work, region, self.pool),
                 regions,
                 lambda _: room,
             )

@@ -41,6 +41,17 @@ class Folder:
                 f"Cannot read {name} back from {self.name}: {error}. Run the same command again."
             ) from None
 
+    def __reduce__(self) -> tuple[type["Folder"], tuple[str]]:
+        """A worker opens the folder by its name, with its own credentials."""
+        return Folder, (self.name if is_url(self.name) else self._path,)
+
+    def get(self, name: str) -> bytes:
+        """The blob, or no bytes if it is missing or out of reach."""
+        try:
+            return self[name]
+        except TiledroadsError:
+            return b""
+
     def __setitem__(self, name: str, data: bytes) -> None:
         path = f"{self._path}/{name}"
         with writing(self.name):

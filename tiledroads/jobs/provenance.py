@@ -1,6 +1,5 @@
-"""What a result was made from: for its reader, and to tell one run's checkpoints from another's."""
+"""What a result was made from. It is stored in each output, and shown in the report."""
 
-from dataclasses import fields
 from typing import Any
 
 from tiledroads.geo.rasters.mosaic import Mosaic
@@ -8,39 +7,26 @@ from tiledroads.geo.storage.paths import short_name
 from tiledroads.options import Options, flag
 from tiledroads.version import VERSION
 
-_HOW_IT_RAN = {"workers", "scheduler", "work_dir", "sign", "requester_pays", "tile_size"}
-_FILES = {"model", "hints", "aoi", "exclude", "speeds"}
-_FILES |= {"training", "training_image", "heights", "terrain"}
 _MOST_SOURCES = 1000
 
 
 def about(mosaic: Mosaic, options: Options) -> dict[str, Any]:
-    """Outputs get passed on, so this names local files without their folders."""
+    """The version, options, sources and dates. Outputs get passed on, so folders are left out."""
+    files = options.with_role("input")
 
     def shown(name: str, value: Any) -> str:
-        if name == "morphology":
-            return ",".join(f"{operator}:{size}" for operator, size in value) or "none"
         if isinstance(value, tuple):
-            return ",".join(map(str, value))
-        if name in _FILES:
+            items = (":".join(map(str, x)) if isinstance(x, tuple) else str(x) for x in value)
+            return ",".join(items) or "none"
+        if name in files:
             return short_name(value) if isinstance(value, str) else type(value).__name__
         return str(value)
 
-    sources = mosaic.sources
+    chosen, sources = options.with_role("fit", "tiles", "join", "input"), mosaic.sources
     more = [f"and {len(sources) - _MOST_SOURCES:,} more"] * (len(sources) > _MOST_SOURCES)
     return {
         "version": VERSION,
-        "options": {flag(name): shown(name, value) for name, value in _chosen(options).items()},
+        "options": {flag(name): shown(name, value) for name, value in chosen.items()},
         "sources": [short_name(source.path) for source in sources[:_MOST_SOURCES]] + more,
         "dates": sorted({source.date for source in sources if source.date}),
     }
-
-
-def plain_options(options: Options) -> dict[str, Any]:
-    """Those that can change a tile's result, but for the files, which count by what they hold."""
-    return {key: value for key, value in _chosen(options).items() if key not in {*_FILES, "crs"}}
-
-
-def _chosen(options: Options) -> dict[str, Any]:
-    values = {spec.name: getattr(options, spec.name) for spec in fields(options)}
-    return {k: value for k, value in values.items() if value is not None and k not in _HOW_IT_RAN}

@@ -1,6 +1,5 @@
 """What any job keeps of a region: the ground that its tiles observed, and pictures."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +19,7 @@ OVERVIEW_SIDE = 3000
 
 
 def coverage_record(tile: Box, seen: Bytes) -> Arrays:
+    """For `RegionRecords.coverage`. `seen` is (row, column), and not 0 where there is imagery."""
     return {
         "observed": np.array([np.count_nonzero(seen)]),
         _key("coverage", tile): np.frombuffer(outline(seen, tile).wkb, np.uint8),
@@ -27,6 +27,7 @@ def coverage_record(tile: Box, seen: Bytes) -> Arrays:
 
 
 def picture_record(kind: str, box: Box, planes: Bytes) -> Arrays:
+    """For `RegionRecords.pictures`: (plane, row, column) bytes over a box, kept as a PNG."""
     png = cv2.imencode(".png", planes.reshape(-1, planes.shape[2]))[1]
     return {_key(kind, box): np.asarray(png)}
 
@@ -50,20 +51,16 @@ def in_overview(box: Box, extent: Box) -> Box:
     return Box(*map(int, sides))
 
 
-def merge(records: list[Arrays]) -> Arrays:
-    parts = defaultdict(list)
-    for record in records:
-        for key, array in record.items():
-            parts[key].append(array)
-    return {key: np.concatenate(arrays) for key, arrays in parts.items()}
-
-
 @dataclass(frozen=True)
 class RegionRecords:
     """Reads back what the tiles kept, a region at a time."""
 
     checkpoints: Checkpoints
     regions: list[Region]
+
+    def joined(self, name: str) -> NDArray[Any]:
+        """The arrays that the tiles kept under a name, joined along the first axis."""
+        return np.concatenate([self.checkpoints[region][name] for region in self.regions])
 
     def coverage(self) -> tuple[shapely.Geometry, int]:
         """What was observed, and how many pixels that is."""

@@ -14,8 +14,6 @@ from tiledroads.jobs.provenance import about
 from tiledroads.options import SceneOptions
 
 MAX_TILES = 1_000_000
-_REGION_BYTES = 6
-"""For each pixel of a region, its halo included."""
 _LIBRARIES = 300e6
 
 
@@ -31,9 +29,12 @@ def size_of(
     *,
     halo: int,
     tile_bytes: int,
-    region_bytes: int = _REGION_BYTES,
+    region_bytes: int,
 ) -> dict[str, Any]:
-    """`tile_bytes` is the memory that the job needs for each pixel of a tile and its halo."""
+    """Area, grid, tiles, bytes to read and memory, as --dry-run prints them.
+
+    `tile_bytes` and `region_bytes` are the memory for each pixel of those, halos included.
+    """
     grid = mosaic.grid
 
     def bytes_in_pixel(index: int) -> float:

@@ -17,8 +17,8 @@ from tiledroads.geo.rasters import areas
 from tiledroads.geo.rasters.inputs import Sources
 from tiledroads.geo.storage.paths import expand
 from tiledroads.geo.vectors.shapes import Vector, on_grid, read_shapes
-from tiledroads.jobs.roads.hints import squares_along
-from tiledroads.jobs.roads.options import TrainOptions
+from tiledroads.jobs.roads.fit import squares_along
+from tiledroads.jobs.roads.options import RoadOptions, TuningOptions
 from tiledroads.jobs.roads.plan import Plan, plan_run
 from tiledroads.kernels.arrays import Floats, Ints
 from tiledroads.kernels.radiometry import Stretch
@@ -75,11 +75,13 @@ class Square:
         return labels.without_suspected_roads(example, self.probability)
 
 
-def open_sites(source: Sources, roads: Vector, options: TrainOptions, engine: Engine) -> list[Site]:
+def open_sites(
+    source: Sources, roads: Vector, options: TuningOptions, engine: Engine
+) -> list[Site]:
     """One site; or one for each image, where `roads` is a folder with a file named after each."""
 
     def open_site(pair: tuple[Sources, Vector]) -> Site:
-        plan = plan_run(pair[0], replace(options, crs=None))
+        plan = plan_run(pair[0], options.to(RoadOptions))
         lines = on_grid(read_shapes(pair[1], "lines"), plan.mosaic.grid, plan.mosaic.source_crs)
         is_bytes = plan.mosaic.sources[0].dtype == "uint8"
         windows = [] if is_bytes else sample_windows(plan.mosaic, engine, options.seed)
@@ -104,7 +106,7 @@ def open_sites(source: Sources, roads: Vector, options: TrainOptions, engine: En
 
 
 def cut_squares(
-    sites: list[Site], options: TrainOptions, engine: Engine
+    sites: list[Site], options: TuningOptions, engine: Engine
 ) -> tuple[list[Square], list[Square]]:
     """A sample of the squares that have roads: those to train on, and a fifth to hold out."""
     pixels = sum(site.plan.mosaic.pixels for site in sites)

@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import dataclass, replace
-from typing import Any
 
 import geopandas as gpd
 import numpy as np
@@ -10,19 +9,18 @@ import shapely
 
 from tiledroads.assess.networks import NetworkScore, score_networks
 from tiledroads.engine.checkpoints import Checkpoints
-from tiledroads.engine.run import Engine, Progress, embedded, thread_count
-from tiledroads.errors import InputError, require
-from tiledroads.geo.rasters.inputs import Sources
-from tiledroads.geo.storage.outputs import Staging, check_distinct, check_output
-from tiledroads.geo.storage.paths import PathLike
-from tiledroads.geo.vectors.shapes import Vector
+from tiledroads.engine.run import Engine, embedded, thread_count
+from tiledroads.errors import require
+from tiledroads.geo.storage.outputs import Staging
+from tiledroads.jobs.driver import check_outputs
+from tiledroads.jobs.records import RegionRecords
 from tiledroads.jobs.roads.fit import fit_scene
 from tiledroads.jobs.roads.options import RoadOptions, TrainOptions
-from tiledroads.jobs.roads.pipeline import map_regions, network_of
-from tiledroads.jobs.roads.records import Recorder
-from tiledroads.jobs.roads.stages import Stages
+from tiledroads.jobs.roads.pipeline import network_of
+from tiledroads.jobs.roads.tiles.stages import RoadTiles, Stages
 from tiledroads.kernels.runtime import OnnxRunner
 from tiledroads.kernels.shape_model import ShapeModel
+from tiledroads.options import takes
 from tiledroads.training.examples import UNKNOWN
 from tiledroads.training.sites import Square, cut_squares, open_sites
 
@@ -43,28 +41,22 @@ class Training:
     """The typical shift that was needed to lay the layer on the imagery."""
 
 
-def train(
-    source: Sources,
-    roads: Vector,
-    output: PathLike,
-    *,
-    overwrite: bool = False,
-    progress: Progress | None = None,
-    **options: Any,
-) -> Training:
-    """Fine-tune the shipped model, or `model`, within `minutes`, and write it for `extract`.
+@takes(TrainOptions)
+def train(chosen: TrainOptions) -> Training:
+    """Fine-tune the shipped model, or `model`, on your imagery and roads, within `minutes`.
 
-    `roads` are centrelines. They may lack roads and lie some metres off. A folder of them
-    pairs each image with the file of its name.
+    Returns
+    -------
+    Training
+        The scores on held-out squares, `before` and `after`.
+
+    Examples
+    --------
+    >>> tiledroads.train("scene.tif", "mapped.gpkg", "mine.onnx", minutes=10)
+    >>> tiledroads.extract("scene.tif", model="mine.onnx")
     """
-    start = time.monotonic()
-    chosen = TrainOptions.from_keywords(options)
-    check_output(output, [".onnx"], overwrite=overwrite)
-    check_distinct([output], [roads])
-    if chosen.scheduler or chosen.work_dir:
-        raise InputError(
-            "Training runs on this machine, in one go. Drop --scheduler and --work-dir."
-        )
+    start, progress = time.monotonic(), chosen.progress
+    check_outputs(chosen)
     require("torch", "train")
     require("onnx", "train")
     import torch
@@ -73,7 +65,7 @@ def train(
     from tiledroads.training.fit import fit
 
     with embedded(chosen.workers) as engine:
-        sites = open_sites(source, roads, chosen, engine)
+        sites = open_sites(chosen.source, chosen.roads, chosen, engine)
         model = sites[0].plan.model
         assert model is not None
         network, resolution = from_onnx(model), chosen.resolution or model.resolution
@@ -97,8 +89,8 @@ def train(
         weights = [example.area for example in examples]
         tuned = fit(network, examples, weights, share_done=share_done, pace=PACE, seed=chosen.seed)
         onnx = to_onnx(tuned, resolution, examples)
-        with Staging(overwrite=overwrite) as staging:
-            staging.scratch(output, [".onnx"]).write_bytes(onnx)
+        with Staging(overwrite=chosen.overwrite) as staging:
+            staging.scratch(chosen.output, [".onnx"]).write_bytes(onnx)
         after = _score(replace(model, runner=OnnxRunner(onnx)), held_out, engine)
 
     def km2(squares: list[Square]) -> float:
@@ -117,9 +109,12 @@ def _score(model: ShapeModel, squares: list[Square], engine: Engine) -> NetworkS
     for index, square in enumerate(squares):
         mosaic = square.site.plan.mosaic.restricted(shapely.STRtree([shapely.box(*square.core)]))
         plan = replace(square.site.plan, mosaic=mosaic, model=model)
-        job = Recorder(Stages.of(plan, fit_scene(plan, options, engine), options), ())
-        records = map_regions(plan, job, engine, Checkpoints(mosaic, None), None)
-        edges = network_of(plan, records, options).edges.geometry.to_numpy()
+        job = RoadTiles(Stages.of(plan, fit_scene(plan, options, engine), options), ())
+        records = RegionRecords(Checkpoints(mosaic, None), plan.regions)
+        records.checkpoints.complete(
+            engine, job, plan.regions, halo=job.stages.halo, settings=None, progress=None
+        )
+        edges = network_of(mosaic, records, options).edges.geometry.to_numpy()
         seen = shapely.intersection(square.lines, records.coverage()[0].buffer(1))
         corner, metres = np.subtract(square.core.corner, (0, 1000 * index)), mosaic.grid.resolution
         for total, lines in ((found, shapely.transform(edges, mosaic.from_output)), (true, seen)):

@@ -1,13 +1,14 @@
 """Accuracy on labels that lie apart from those that were learnt from."""
 
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from tiledroads.assess.classes import ClassScore, Pairs, score_classes
 from tiledroads.errors import InputError
-from tiledroads.jobs.classes.plan import Planes
+from tiledroads.jobs.classes.plan import Model, Planes
 from tiledroads.jobs.classes.sample import Sample
 from tiledroads.jobs.classes.tiles import Mapper
 from tiledroads.kernels.arrays import Floats, Ints
@@ -15,7 +16,7 @@ from tiledroads.kernels.arrays import Floats, Ints
 FOLDS = 3
 
 
-def held_out_score(sample: Sample) -> ClassScore | None:
+def held_out_score(sample: Sample, learn: Callable[[Sample], Model]) -> ClassScore | None:
     """Each class's labels are cut into strips, and each strip is mapped by a model of the rest.
 
     Samples count by the pixels that they stand for. None if the labels are too few to spare any.
@@ -25,7 +26,7 @@ def held_out_score(sample: Sample) -> ClassScore | None:
     found = np.zeros(len(strips), int)
     for strip in range(FOLDS):
         try:
-            model = plan.learn(sample.where(sample.is_trusted & (strips != strip)))
+            model = learn(sample.where(sample.is_trusted & (strips != strip)))
         except InputError:
             return None
         mapper = Mapper(plan.training, model, plan.smoothing, plan.halo)

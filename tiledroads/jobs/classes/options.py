@@ -1,16 +1,25 @@
 """The options that `landcover` and `texture` share."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 from tiledroads.errors import InputError
-from tiledroads.options import SceneOptions, choice, number, numbers, option
-
-
-def anything(value: Any) -> Any:
-    """A source or a layer, which is checked when it is opened."""
-    return value
+from tiledroads.options import (
+    RASTER_FILES,
+    File,
+    JobOptions,
+    Names,
+    Numbers,
+    Parsed,
+    anything,
+    choice,
+    number,
+    numbers,
+    option,
+    output_file,
+    report_file,
+)
 
 
 def _names(value: Any) -> tuple[str, ...]:
@@ -29,15 +38,20 @@ def _class_names(value: Any) -> tuple[str, ...]:
 
 
 # fmt: off
-@dataclass(frozen=True, kw_only=True)
-class ClassOptions(SceneOptions):
+@dataclass
+class ClassOptions(JobOptions):
     as_stored: ClassVar[bool] = True
     resolution: ClassVar[None] = None  # type: ignore[misc]
 
-    bands: tuple[int, ...] | None = option(
+    output: File = output_file(RASTER_FILES, "OUT.tif", "The class raster: a path or an s3:// URL.")
+    _: KW_ONLY
+    probability: File = output_file(
+        RASTER_FILES, "OUT.tif", "Also write a band of probabilities for each class.")
+    report: File = report_file()
+    bands: Numbers = option(
         None, numbers(1000), "1,2,3,4", "Imagery",
         "Band numbers, from 1. Default: all but a real alpha band.")
-    asset: tuple[str, ...] | None = option(
+    asset: Names = option(
         None, _names, "NAME", "Imagery",
         "The STAC asset to read, or one for each band. Default: the visual one.")
     seed: int = option(
@@ -45,14 +59,16 @@ class ClassOptions(SceneOptions):
         "Seed of the sample of the labels.")
     tile_size: int | None = option(
         None, number(16, 4096, whole=True), "PX", "Run",
-        "Side of a tile in pixels. Same result for all. Default: 1024, or less with many classes.")
+        "Side of a tile in pixels. Same result for all. Default: 1024, or less with many classes.",
+        "run")
     training: Any = option(
         None, anything, "LABELS", "Training",
-        "A raster of class numbers, with 0 where unlabelled, or a GIS layer. Any grid or CRS.")
+        "A raster of class numbers, with 0 where unlabelled, or a GIS layer. Any grid or CRS.",
+        "input")
     class_column: str | None = option(
         None, str, "NAME", "Training",
         "The layer's column of class names or numbers. Default: `class`, or its only column.")
-    class_names: tuple[str, ...] | None = option(
+    class_names: Parsed[Mapping[int, str] | Iterable[str] | None, tuple[str, ...] | None] = option(
         None, _class_names, "1=Trees,2=Grass", "Training",
         "Names for numbered classes. Default: those that the labels have.")
     shrink: int | None = option(

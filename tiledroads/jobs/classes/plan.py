@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tiledroads.engine.checkpoints import stamps_of
+from tiledroads.engine.checkpoints import fingerprints_of
 from tiledroads.engine.layers import Region
 from tiledroads.engine.run import plan_regions
 from tiledroads.errors import InputError
@@ -20,18 +20,13 @@ from tiledroads.geo.rasters.inputs import Sources
 from tiledroads.geo.rasters.labels import Labels, raster_labels
 from tiledroads.geo.rasters.mosaic import Mosaic
 from tiledroads.jobs.classes.options import ClassOptions
-from tiledroads.jobs.provenance import plain_options
-from tiledroads.jobs.size import check_tile_count, size_of
+from tiledroads.jobs.size import check_tile_count
 from tiledroads.kernels.arrays import Bytes, round_up
 from tiledroads.kernels.smoothing import Smoothing
 from tiledroads.kernels.windows import MAX_STRIDE
 
-if TYPE_CHECKING:
-    from tiledroads.jobs.classes.sample import Sample
-
 MAX_BANDS = 64
 _REGION_BYTES = 160e6
-_TILE_BYTES = 250
 
 Planes = NDArray[Any]
 """(band, row, column) values, and a last plane of validity."""
@@ -63,7 +58,6 @@ class Plan:
     scene: Scene
     training: Scene
     labels: Labels
-    learn: Callable[["Sample"], Model]
     model_reach: int
     smoothing: Smoothing
     most_classes: int
@@ -85,29 +79,24 @@ class Plan:
         return [mosaic for mosaic in rasters if mosaic is not None]
 
     def regions(self, classes: int = 2) -> list[Region]:
-        side = min(int(math.sqrt(_REGION_BYTES / self._pixel_bytes)), 3072)
+        side = min(int(math.sqrt(_REGION_BYTES / self.pixel_bytes)), 3072)
         tile_size = self.options.tile_size or (1024 if classes <= 32 and side >= 1024 else 512)
         check_tile_count(self.mosaic, tile_size)
         return plan_regions(self.mosaic, tile_size, side)
 
-    def size(self) -> dict[str, Any]:
-        memory = {"tile_bytes": _TILE_BYTES, "region_bytes": self._pixel_bytes}
-        return size_of(self.mosaic, self.regions(), self.options, halo=self.halo, **memory)
-
-    def recipe(self, pictures: tuple[str, ...]) -> object:
+    def recipe(self) -> object:
         """Of the imagery, only the files that the labels reach decide the model."""
         imagery = self.training.imagery
         taught = [
-            stamp
-            for stamp, box in zip(stamps_of(imagery), imagery.footprints, strict=True)
+            fingerprint
+            for fingerprint, box in zip(fingerprints_of(imagery), imagery.footprints, strict=True)
             if self.labels.draw.reaches(box.grown(self.halo + MAX_STRIDE))
         ]
-        stamps = taught, [stamps_of(mosaic) for mosaic in self.files[2:]]
-        options = plain_options(self.options), self.options.tile_size
-        return self.title, options, stamps, self.labels.content, pictures
+        fingerprints = taught, [fingerprints_of(mosaic) for mosaic in self.files[2:]]
+        return fingerprints, self.labels.content
 
     @property
-    def _pixel_bytes(self) -> int:
+    def pixel_bytes(self) -> int:
         mosaics = self.mosaic, *self.overlays
         return sum((m.sources[0].count + 1) * np.dtype(m.dtype).itemsize for m in mosaics)
 

@@ -18,7 +18,7 @@ class Comparison(NetworkResult):
     @cached_property
     def changes(self) -> gpd.GeoDataFrame:
         """Stretches by `status`: the new ones in order of `rank`, and then all of EXISTING."""
-        return self.layers["changes"].to_frame()
+        return self.stored["changes"].to_frame()
 
     def __repr__(self) -> str:
         text = "<Comparison: {new_km} km new, {matched_km} km matched, {not_seen_km} km not seen>"

@@ -6,7 +6,7 @@ from tiledroads.options import Options, number, option, switch
 
 
 # fmt: off
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class CompareOptions(Options):
     max_offset: float = option(
         20, number(0, 100), "METRES", "Matching",

@@ -4,13 +4,24 @@ from dataclasses import dataclass
 from typing import Any
 
 from tiledroads.errors import InputError
-from tiledroads.jobs.classes.options import ClassOptions, anything
-from tiledroads.options import choice, number, option, switch
+from tiledroads.jobs.classes.options import ClassOptions
+from tiledroads.options import (
+    VECTOR_FILES,
+    File,
+    anything,
+    choice,
+    number,
+    option,
+    output_file,
+    switch,
+)
 
 
 # fmt: off
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class LandcoverOptions(ClassOptions):
+    segments: File = output_file(
+        VECTOR_FILES, "OUT.gpkg", f"Also write polygons: {', '.join(VECTOR_FILES)}.")
     method: str = option(
         "maximum-likelihood", choice("maximum-likelihood", "minimum-distance", "parallelepiped"),
         "NAME", "Classifier",
@@ -23,13 +34,14 @@ class LandcoverOptions(ClassOptions):
         "Do not add a vegetation index to the bands.")
     heights: Any = option(
         None, anything, "RASTER", "Heights",
-        "Laser or stereo heights on any grid or CRS. Each band is used, such as two echoes.")
+        "Laser or stereo heights on any grid or CRS. Each band is used, such as two echoes.",
+        "input")
     heights_are: str = option(
         "auto", choice("auto", "above-ground", "surface"), "KIND", "Heights",
         "above-ground, or surface. auto takes them as above ground if the ground lies near 0.")
     terrain: Any = option(
         None, anything, "RASTER", "Heights",
-        "The ground under a surface model. Default: estimated from the surface.")
+        "The ground under a surface model. Default: estimated from the surface.", "input")
     ground_window: float = option(
         40.0, number(2, 1000), "METRES", "Heights",
         "To estimate the ground: more than the width of the widest building.")

@@ -18,8 +18,7 @@ import shapely
 from tiledroads.engine.run import embedded
 from tiledroads.engine.store import Store, scratch_folder
 from tiledroads.geo.box import Box
-from tiledroads.geo.rasters.mosaic import Mosaic
-from tiledroads.geo.storage.outputs import Staging, check_output, suffix_of
+from tiledroads.geo.storage.outputs import Staging, suffix_of
 from tiledroads.geo.storage.paths import PathLike
 from tiledroads.geo.vectors import layers as vectors
 from tiledroads.jobs.classes.result import ClassMap
@@ -46,10 +45,6 @@ class SegmentWriter:
     output: PathLike
     heights: Heights | None
     workers: int | None
-
-    def check(self, mosaic: Mosaic, *, overwrite: bool) -> None:
-        check_output(self.output, vectors.SUFFIXES, overwrite=overwrite)
-        vectors.check_crs(suffix_of(self.output), mosaic.output_crs)
 
     def __call__(self, classes: ClassMap, staging: Staging) -> dict[str, Any]:
         mosaic, store, finder = classes.mosaic, scratch_folder(), SeamFinder()

@@ -16,18 +16,18 @@ from tiledroads.errors import InputError
 from tiledroads.geo.box import Box
 from tiledroads.geo.rasters import areas
 from tiledroads.geo.rasters.classes import is_raster
-from tiledroads.geo.rasters.inputs import Sources
 from tiledroads.geo.rasters.mosaic import Mosaic
-from tiledroads.geo.vectors.shapes import Vector, on_grid
+from tiledroads.geo.vectors.shapes import on_grid
 from tiledroads.jobs.roads.fit import fit_scene, fit_stretch_of_mask
-from tiledroads.jobs.roads.mask import ROAD
-from tiledroads.jobs.roads.options import EvaluateOptions
+from tiledroads.jobs.roads.options import EvaluateOptions, RoadOptions
 from tiledroads.jobs.roads.pipeline import extract
 from tiledroads.jobs.roads.plan import plan_run
-from tiledroads.jobs.roads.stages import Stages
+from tiledroads.jobs.roads.tiles.mask import ROAD
+from tiledroads.jobs.roads.tiles.stages import Stages
 from tiledroads.jobs.score import lines_of
 from tiledroads.kernels.arrays import Bools, Bytes, Floats, trim
 from tiledroads.kernels.radiometry import Stretch
+from tiledroads.options import takes
 
 
 @dataclass(frozen=True)
@@ -43,15 +43,23 @@ class Evaluation:
     rmse_y_m: float | None
 
 
-def evaluate(source: Sources, truth: Vector, *, client: Any = None, **options: Any) -> Evaluation:
+@takes(EvaluateOptions)
+def evaluate(options: EvaluateOptions) -> Evaluation:
     """Score the road mask before and after morphology, and the places of the active nodes.
 
-    `truth` is centrelines, which are drawn `truth_width` metres wide, or a road mask.
+    Returns
+    -------
+    Evaluation
+        Two confusion matrices of pixels, and the nodes' RMSE in metres.
+
+    Examples
+    --------
+    >>> tiledroads.evaluate("scene.tif", "truth.gpkg", evidence="fcm").after_morphology.kappa
     """
-    chosen = EvaluateOptions.from_keywords(options)
-    plan = plan_run(source, chosen)
+    chosen, truth = options.to(RoadOptions), options.truth
+    plan = plan_run(options.source, chosen)
     mosaic, resolution = plan.mosaic, plan.mosaic.grid.resolution
-    width = chosen.truth_width / resolution
+    width = options.truth_width / resolution
     centrelines = truth
     if is_raster(truth):
         centrelines = extract(truth, evidence="mask", max_gap=0, pixel_size=chosen.pixel_size).edges
@@ -61,7 +69,7 @@ def evaluate(source: Sources, truth: Vector, *, client: Any = None, **options: A
 
     totals: list[Pairs] = [Counter(), Counter()]
     nodes = []
-    with engine_for(chosen, client) as engine:
+    with engine_for(chosen) as engine:
         stages = Stages.of(plan, fit_scene(plan, chosen, engine), chosen)
         if is_raster(truth):
             overlay = mosaic.overlay(truth, chosen)
@@ -75,7 +83,7 @@ def evaluate(source: Sources, truth: Vector, *, client: Any = None, **options: A
                 nodes.append(positions)
     points = np.concatenate(nodes) * resolution
     in_metres = shapely.transform(lines.geometries, lambda positions: positions * resolution)
-    matched, rmse_y, rmse_x = offset_rmse(points, in_metres, chosen.truth_width)
+    matched, rmse_y, rmse_x = offset_rmse(points, in_metres, options.truth_width)
     before, after = map(score_classes, totals)
     return Evaluation(before, after, len(points), matched, rmse_x, rmse_y)
 

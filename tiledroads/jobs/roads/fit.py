@@ -1,22 +1,26 @@
 """What is learnt from the sample: the stretch, the clusters, and which of them are road."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from functools import partial
+from itertools import islice
 from typing import Self
 
 import cv2
 import numpy as np
+import shapely
 from scipy.special import expit
 
 from tiledroads.engine.checkpoints import Arrays
+from tiledroads.engine.layers import ALIGN
 from tiledroads.engine.run import Engine
 from tiledroads.engine.sample import Window, fit_stretch, sample_windows
 from tiledroads.errors import InputError
 from tiledroads.geo.box import Box
 from tiledroads.geo.rasters.mosaic import Mosaic
-from tiledroads.jobs.roads.hints import hinted_pixels
-from tiledroads.jobs.roads.options import ClusterOptions
+from tiledroads.geo.vectors.shapes import Vector, on_grid, read_shapes
+from tiledroads.jobs.roads.options import ColourOptions
 from tiledroads.jobs.roads.plan import Plan
 from tiledroads.kernels import collar, fuzzy
 from tiledroads.kernels.arrays import Floats, Ints
@@ -29,6 +33,10 @@ _SURE_LOGIT = 1.5
 _LEAST_ROAD = 0.05
 """The share of a scene taken to be road when hints say that the model has missed some."""
 
+_SIDE = 256
+_MOST_SQUARES = 48
+_SPACING_PX = 4
+
 
 @dataclass(frozen=True)
 class Clusters:
@@ -39,7 +47,7 @@ class Clusters:
     """Each cluster's share of the sample."""
     road_share: Floats
     """The share of each cluster that is road, by the hints or else by the shape model."""
-    doubt: float = 0
+    logit_shortfall: float = 0
     """By how many logits the model falls short of sure on the worst quarter of the hints."""
 
     @property
@@ -79,9 +87,11 @@ class Fit:
         if "centres" not in arrays:
             return cls(stretch)
         centres, area, road = (arrays[key] for key in ("centres", "area", "road_share"))
-        fuzziness, doubt = float(arrays["fuzziness"]), float(arrays["doubt"])
+        fuzziness, logit_shortfall = float(arrays["fuzziness"]), float(arrays["logit_shortfall"])
         return cls(
-            stretch, Clusters(centres, fuzziness, area, road, doubt), bool(arrays["is_swapped"])
+            stretch,
+            Clusters(centres, fuzziness, area, road, logit_shortfall),
+            bool(arrays["is_swapped"]),
         )
 
 
@@ -91,7 +101,7 @@ def fits_alike(earlier: Arrays, now: Arrays) -> bool:
     return bool(np.abs(np.subtract(*stretches)).max() <= 0.1 * np.ptp(now["stretch"]))
 
 
-def fit_scene(plan: Plan, options: ClusterOptions, engine: Engine) -> Fit:
+def fit_scene(plan: Plan, options: ColourOptions, engine: Engine) -> Fit:
     if plan.model is None:
         return Fit(fit_stretch_of_mask(plan.mosaic, engine))
     return fit_on_sample(plan, sample_windows(plan.mosaic, engine, options.seed), options, engine)
@@ -117,9 +127,7 @@ def fit_stretch_of_mask(mosaic: Mosaic, engine: Engine) -> Stretch:
     return mask_stretch(values)
 
 
-def fit_on_sample(
-    plan: Plan, windows: list[Window], options: ClusterOptions, engine: Engine
-) -> Fit:
+def fit_on_sample(plan: Plan, windows: list[Window], options: ColourOptions, engine: Engine) -> Fit:
     mosaic, model = plan.mosaic, plan.model
     assert model is not None
     stretch = fit_stretch(mosaic, windows)
@@ -138,7 +146,7 @@ def fit_on_sample(
     return Fit(stretch, _fit_clusters(pixels[:, columns], hinted, options), bool(best))
 
 
-def _fit_clusters(pixels: Floats, hinted: Floats | None, options: ClusterOptions) -> Clusters:
+def _fit_clusters(pixels: Floats, hinted: Floats | None, options: ColourOptions) -> Clusters:
     """Fit the centres, and let the shape model do the operator's job of telling which are road."""
     if not len(pixels):
         pixels = np.zeros((1, 4))
@@ -149,12 +157,12 @@ def _fit_clusters(pixels: Floats, hinted: Floats | None, options: ClusterOptions
         colours[:_FIT_PIXELS], options.clusters, options.fuzziness, options.seed
     )
     member = fuzzy.membership(colours, centres, options.fuzziness)
-    area, road_area, doubt = member.mean(axis=1), (member * road).mean(axis=1), 0.0
+    area, road_area, logit_shortfall = member.mean(axis=1), (member * road).mean(axis=1), 0.0
     if hinted is not None:
         on_roads = fuzzy.membership(hinted[:, :3], centres, options.fuzziness).mean(axis=1)
         road_area = np.minimum(max(road.mean(), _LEAST_ROAD) * on_roads, area)
-        doubt = max(_SURE_LOGIT - float(np.percentile(hinted[:, 3], 25)), 0)
-    return Clusters(centres, options.fuzziness, area, road_area / (area + 1e-12), doubt)
+        logit_shortfall = max(_SURE_LOGIT - float(np.percentile(hinted[:, 3], 25)), 0)
+    return Clusters(centres, options.fuzziness, area, road_area / (area + 1e-12), logit_shortfall)
 
 
 def _observe(
@@ -174,3 +182,27 @@ def _observe(
         logits = [np.asarray(cv2.dilate(plane, near), np.float32) for plane in logits]
     at_pixels = [plane[rows // 2, columns // 2] for plane in logits]
     return np.column_stack([*planes[:3, rows, columns], *at_pixels])
+
+
+def hinted_pixels(hints: Vector, mosaic: Mosaic, seed: int) -> list[tuple[Box, Ints]]:
+    """A sample of the hints, as windows to read and the (row, column) pixels within each."""
+    shapes = on_grid(read_shapes(hints, "points", "lines"), mosaic.grid, mosaic.source_crs)
+    places = []
+    for square in islice(squares_along(shapes, mosaic, _SIDE, seed), _MOST_SQUARES):
+        outline = shapely.box(*square)
+        inside = shapely.intersection(shapes.geometries[shapes.query(outline)], outline)
+        points = shapely.get_coordinates(shapely.segmentize(inside, _SPACING_PX))
+        window = square.grown(2 * ALIGN)
+        places.append((window, (points - window.corner).astype(np.int64)))
+    return places
+
+
+def squares_along(shapes: shapely.STRtree, mosaic: Mosaic, side: int, seed: int) -> Iterator[Box]:
+    """The squares of the grid that have both shapes and imagery, in a seeded order."""
+    near = shapes.geometries[shapes.query(shapely.box(*mosaic.extent))]
+    points = shapely.get_coordinates(shapely.segmentize(near, side / 4))
+    corners = np.unique(points // side @ [side, side * 1j])
+    for corner in np.random.default_rng(seed).permutation(corners):
+        top, left = int(corner.real), int(corner.imag)
+        if mosaic.reaches(square := Box(top, left, top + side, left + side)):
+            yield square

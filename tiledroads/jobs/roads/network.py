@@ -3,7 +3,7 @@
 import json
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import geopandas as gpd
 
@@ -11,12 +11,12 @@ from tiledroads.errors import InputError
 from tiledroads.geo.storage.outputs import Staging
 from tiledroads.geo.storage.paths import PathLike
 from tiledroads.geo.vectors import layers as vectors
-from tiledroads.jobs.result import NetworkResult
+from tiledroads.jobs.result import NetworkResult, edited_layers
+from tiledroads.jobs.roads.options import NETWORK_FILES
 
 if TYPE_CHECKING:
     import networkx as nx
 
-SUFFIXES = (*vectors.SUFFIXES, ".graphml")
 MAX_GRAPHML_EDGES = 1_000_000
 
 
@@ -26,37 +26,49 @@ class RoadNetwork(NetworkResult):
     @cached_property
     def active_nodes(self) -> gpd.GeoDataFrame:
         """The grid nodes that C-means moved onto a road, before any clean-up."""
-        return self.layers["active_nodes"].to_frame()
+        return self.stored["active_nodes"].to_frame()
 
     @cached_property
     def coverage(self) -> gpd.GeoDataFrame:
         """Polygons of the ground that had imagery."""
-        return self.layers["coverage"].to_frame()
+        return self.stored["coverage"].to_frame()
 
     @property
     def observed_km2(self) -> float:
         return float(self.totals["observed_km2"])
 
+    def summary(self) -> dict[str, Any]:
+        """The totals, as --json prints them. They follow edits to `edges` and `nodes`."""
+        edited = edited_layers(self, self.stored)
+        totals = self.totals | {key: len(vars(self)[key]) for key in edited.keys() & self.totals}
+        for name in ("length", "bridged"):
+            if "edges" in edited and f"{name}_m" in self.edges:
+                totals[f"{name}_km"] = round(float(self.edges[f"{name}_m"].sum()) / 1000, 3)
+        return totals
+
     def __repr__(self) -> str:
-        return "<RoadNetwork: {edges} edges, {nodes} nodes, {length_km} km>".format(**self.totals)
+        return "<RoadNetwork: {edges} edges, {nodes} nodes, {length_km} km>".format(
+            **self.summary()
+        )
 
     def to_file(self, path: PathLike, *, layer: str | None = None, overwrite: bool = False) -> None:
-        """Write the network as it was extracted, in the format that the suffix names.
+        """Write the network with any edits, in the format that the suffix names.
 
         A GeoPackage gets `edges`, `nodes` and `coverage`, and GraphML the graph. The other
         formats hold one layer: `edges`, unless `layer` names another.
         """
         with Staging(overwrite=overwrite) as staging:
-            self.write(staging.scratch(path, vectors.SUFFIXES if layer else SUFFIXES), layer)
+            self.write(staging.scratch(path, vectors.SUFFIXES if layer else NETWORK_FILES), layer)
 
     def write(self, path: Path, layer: str | None = None) -> None:
-        if layer is not None and layer not in self.layers:
-            raise InputError(f"There is no layer {layer!r}. Give one of {', '.join(self.layers)}.")
+        if layer is not None and layer not in self.stored:
+            raise InputError(f"There is no layer {layer!r}. Give one of {', '.join(self.stored)}.")
         if path.suffix == ".graphml":
             self._write_graphml(path)
             return
         names = [layer] if layer else ["edges", "nodes", "coverage"]
-        vectors.write_layers(path, {name: self.layers[name] for name in names}, self.about)
+        layers = self.layers
+        vectors.write_layers(path, {name: layers[name] for name in names}, self.about)
 
     def to_networkx(self) -> "nx.MultiDiGraph":
         """A graph in OSMnx's conventions, with each road once in each direction."""
@@ -64,7 +76,7 @@ class RoadNetwork(NetworkResult):
 
         crs = self.edges.crs
         graph = nx.MultiDiGraph(crs=crs and crs.to_string(), simplified=True)
-        for node in self.nodes.itertuples():
+        for node in (self.nodes.to_crs(crs) if crs and self.nodes.crs else self.nodes).itertuples():
             point = node.geometry
             graph.add_node(node.node_id, x=point.x, y=point.y, street_count=node.degree)
         for osmid, edge in enumerate(self.edges.to_dict("records")):

@@ -1,23 +1,56 @@
-"""The options of `clusters` and `extract`."""
+"""The options of the functions for roads. Each function takes only those that it uses."""
 
 import math
+import os
 import re
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from tiledroads.errors import InputError
 from tiledroads.model_options import ModelOptions
-from tiledroads.options import choice, flag, number, numbers, option, switch, vector
+from tiledroads.options import (
+    RASTER_FILES,
+    VECTOR_FILES,
+    EngineOptions,
+    File,
+    FromImagery,
+    JobOptions,
+    Numbers,
+    Parsed,
+    SceneOptions,
+    Shapes,
+    ShowsProgress,
+    ThreadOptions,
+    TileOptions,
+    WritesFiles,
+    anything,
+    choice,
+    describe,
+    flag,
+    number,
+    numbers,
+    option,
+    output_file,
+    path,
+    report_file,
+    switch,
+    vector,
+)
 
 OPERATORS = ("open", "close", "bridge", "clean", "majority", "thicken")
+NETWORK_FILES = (*VECTOR_FILES, ".graphml")
 MAX_CLUSTERS = 32
 MAX_GAP_M = 200
 MAX_STEPS = 16
 MAX_STEP_SIZE = 16
 
+Steps = tuple[tuple[str, int], ...]
+"""Morphology: each operator, with its size."""
 
-def _morphology(value: Any) -> tuple[tuple[str, int], ...]:
+
+def _morphology(value: Any) -> Steps:
     expected = (
         f"none, or up to {MAX_STEPS} of {', '.join(OPERATORS)}, "
         f"each with an optional size from 1 to {MAX_STEP_SIZE}, such as open:1,close:2,clean"
@@ -44,8 +77,8 @@ def _gap(value: Any) -> float:
 
 
 # fmt: off
-@dataclass(frozen=True, kw_only=True)
-class ClusterOptions(ModelOptions):
+@dataclass(kw_only=True)
+class ColourOptions(ModelOptions):
     """What decides the clusters and their numbers."""
 
     clusters: int = option(
@@ -54,47 +87,25 @@ class ClusterOptions(ModelOptions):
     fuzziness: float = option(
         2.0, number(1.05, 10), "M", "Evidence",
         "The fuzzifier: near 1, each pixel belongs to one cluster; higher, to several.")
-    hints: Any = option(
+    hints: Shapes = option(
         None, vector, "VECTOR", "Evidence",
-        "Points or lines known to be on roads. They decide which clusters are road.")
+        "Points or lines known to be on roads. They decide which clusters are road.", "input")
 
 
-@dataclass(frozen=True, kw_only=True)
-class RoadOptions(ClusterOptions):
-    """Everything that `extract` takes."""
+@dataclass(kw_only=True)
+class EvidenceOptions(ColourOptions):
+    """What decides each pixel's evidence of being road."""
 
     evidence: str = option(
         "auto", choice("auto", "fcm", "model", "mask"), "KIND", "Evidence",
         "auto: shape model and colour. fcm: colour alone. model: shape alone. "
         "mask: the source is a road mask or probability.")
-    road_clusters: tuple[int, ...] | None = option(
+    road_clusters: Numbers = option(
         None, numbers(MAX_CLUSTERS), "2,5", "Evidence",
         "The road clusters, numbered as by `tiledroads clusters`. Default: its suggestion.")
-    threshold: float = option(
-        0.5, number(0.01, 0.99), "T", "Evidence",
-        "Evidence above this is road.")
-    morphology: tuple[tuple[str, int], ...] | None = option(
-        None, _morphology, "STEPS", "Evidence",
-        "Any of open:R, close:R, bridge, clean, majority and thicken, in order, or none. "
-        "Default: open:1,close:2 for fcm, else none.")
-    grid_spacing: float = option(
-        8.0, number(2, 64), "METRES", "Network",
-        "Distance between the nodes of the starting grid, rounded to two working pixels.")
-    max_gap: float = option(
-        40.0, _gap, "METRES", "Network",
-        "The longest break in a road to bridge. With --tree, inf joins all active nodes.")
-    speeds: Any = option(
-        None, lambda table: table, "TABLE.csv", "Network",
-        "Rows of min_width_m, highway and speed_kph, in place of the assumed ones.")
-    tree: bool = option(
-        False, switch, "", "Network",
-        "Leave the loops out, and so the city blocks: the published method's spanning tree.")
-    # fmt: on
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.is_single_tree and not self.tree:
-            raise InputError("--max-gap inf joins all nodes in a tree. Add --tree, or give metres.")
         picks = [flag(key) for key in ("road_clusters", "hints") if getattr(self, key) is not None]
         if picks and self.evidence in ("model", "mask"):
             raise InputError(
@@ -111,28 +122,102 @@ class RoadOptions(ClusterOptions):
         if self.model and self.evidence == "mask":
             raise InputError("--evidence mask uses no model. Drop --model.")
 
-    @property
-    def is_single_tree(self) -> bool:
-        return self.max_gap == math.inf
+
+@dataclass(kw_only=True)
+class MaskOptions(EvidenceOptions):
+    """What turns the evidence into a road mask."""
+
+    threshold: float = option(
+        0.5, number(0.01, 0.99), "T", "Evidence",
+        "Evidence above this is road.", "tiles")
+    morphology: Parsed[str | Iterable[str | tuple[str, int]] | None, Steps | None] = option(
+        None, _morphology, "STEPS", "Evidence",
+        "Any of open:R, close:R, bridge, clean, majority and thicken, in order, or none. "
+        "Default: open:1,close:2 for fcm, else none.", "tiles")
 
     @property
-    def steps(self) -> tuple[tuple[str, int], ...]:
+    def steps(self) -> Steps:
         if self.morphology is not None:
             return self.morphology
         return (("open", 1), ("close", 2)) if self.evidence == "fcm" else ()
 
 
-# fmt: off
-@dataclass(frozen=True, kw_only=True)
-class EvaluateOptions(RoadOptions):
+@dataclass(kw_only=True)
+class NodeOptions(MaskOptions):
+    """What places the active nodes on the mask."""
+
+    grid_spacing: float = option(
+        8.0, number(2, 64), "METRES", "Network",
+        "Distance between the nodes of the starting grid, rounded to two working pixels.", "tiles")
+
+
+@dataclass(kw_only=True)
+class RoadOptions(NodeOptions, SceneOptions):
+    """All that the stages of the road pipeline look at."""
+
+    max_gap: float = option(
+        40.0, _gap, "METRES", "Network",
+        "The longest break in a road to bridge. With --tree, inf joins all active nodes.", "tiles")
+    speeds: Any = option(
+        None, anything, "TABLE.csv", "Network",
+        "Rows of min_width_m, highway and speed_kph, in place of the assumed ones.", "input")
+    tree: bool = option(
+        False, switch, "", "Network",
+        "Leave the loops out, and so the city blocks: the published method's spanning tree.",
+        "join")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.is_single_tree and not self.tree:
+            raise InputError("--max-gap inf joins all nodes in a tree. Add --tree, or give metres.")
+
+    @property
+    def is_single_tree(self) -> bool:
+        return self.max_gap == math.inf
+
+
+@dataclass
+class ExtractOptions(RoadOptions, JobOptions):
+    output: File = output_file(
+        NETWORK_FILES, "OUT", f"The network: {', '.join(NETWORK_FILES)}; a path or an s3:// URL.")
+    _: KW_ONLY
+    active_nodes: File = output_file(VECTOR_FILES, "OUT", "Also write the active nodes.")
+    mask: File = output_file(RASTER_FILES, "OUT.tif", "Also write the road mask.")
+    membership: File = output_file(
+        RASTER_FILES, "OUT.tif", "Also write each pixel's membership of the roads, 0 to 1.")
+    report: File = report_file()
+
+
+@dataclass
+class ClustersOptions(WritesFiles, EngineOptions, ColourOptions, FromImagery):
+    output: File = output_file((".png",), "SHEET.png", "The picture to write.")
+
+
+@dataclass
+class EvaluateOptions(TileOptions, NodeOptions, FromImagery):
+    truth: Any = field(metadata=describe(
+        anything, "FILE", "Truth", "True centrelines, or a mask.", "input"))
+    _: KW_ONLY
     truth_width: float = option(
         8.0, number(1, 100), "METRES", "Truth",
         "How wide true centrelines are drawn. Active nodes further off are left out of the RMSE.")
 
 
-@dataclass(frozen=True, kw_only=True)
-class TrainOptions(ModelOptions):
+@dataclass(kw_only=True)
+class TuningOptions(ThreadOptions, ModelOptions):
+    """How a model is fine-tuned."""
+
     minutes: float = option(
         10.0, number(0.05, 7 * 24 * 60), "N", "Training",
         "How long the whole command may take.")
+
+
+@dataclass
+class TrainOptions(ShowsProgress, WritesFiles, TuningOptions, FromImagery):
+    roads: Any = field(metadata=describe(
+        anything, "VECTOR", "Training",
+        "Centrelines, which may lack roads and lie some metres off. Or a folder with a file of "
+        "them named after each image.", "input"))
+    output: str | os.PathLike[str] = field(metadata=describe(
+        path, "MODEL.onnx", "Output", "The model to write.", "output", suffixes=(".onnx",)))
 # fmt: on

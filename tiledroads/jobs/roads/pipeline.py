@@ -1,98 +1,124 @@
-"""The road pipeline: plan, fit, map, gather, stitch, finish."""
+"""The road pipeline: plan, fit, map the tiles, stitch their graphs, write."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import shapely
 
-from tiledroads.engine.checkpoints import Checkpoints, checkpoints_for
-from tiledroads.engine.cluster import engine_for
-from tiledroads.engine.run import Engine, Progress
-from tiledroads.geo.rasters.inputs import Sources
-from tiledroads.geo.storage.outputs import Staging
-from tiledroads.geo.storage.paths import PathLike
+from tiledroads.engine.run import TileWork
+from tiledroads.geo.rasters.cog import write_cog
+from tiledroads.geo.rasters.mosaic import Mosaic
 from tiledroads.geo.vectors.layers import VectorLayer
+from tiledroads.jobs.driver import Job, Run, dry_run, run_job
 from tiledroads.jobs.provenance import about
-from tiledroads.jobs.records import merge
-from tiledroads.jobs.roads.finish import join_tiles
+from tiledroads.jobs.records import RegionRecords
 from tiledroads.jobs.roads.fit import Fit, fit_scene, fits_alike
 from tiledroads.jobs.roads.network import RoadNetwork
-from tiledroads.jobs.roads.options import RoadOptions
-from tiledroads.jobs.roads.outputs import Outputs
-from tiledroads.jobs.roads.plan import Plan, plan_run
-from tiledroads.jobs.roads.provenance import recipe
-from tiledroads.jobs.roads.records import Recorder, Records
+from tiledroads.jobs.roads.options import ExtractOptions, RoadOptions
+from tiledroads.jobs.roads.plan import plan_run, recipe
 from tiledroads.jobs.roads.speeds import SpeedTable
-from tiledroads.jobs.roads.stages import Stages
-from tiledroads.jobs.timings import timed
+from tiledroads.jobs.roads.stitch.finish import join_tiles
+from tiledroads.jobs.roads.tiles.stages import MASK_NO_DATA, RoadTiles, Stages, graphs_in, halo_of
+from tiledroads.options import takes
+
+_PICTURES = {"mask": "mask", "membership": "membership", "report": "overview"}
+"""What the tiles must keep for an output."""
+_MEMBERSHIP = np.append(np.nan, np.linspace(0, 1, 256)[1:].round(3)).astype(np.float32)
+"""For each level of evidence."""
 
 
-def extract(
-    source: Sources,
-    output: PathLike | None = None,
-    *,
-    active_nodes: PathLike | None = None,
-    mask: PathLike | None = None,
-    membership: PathLike | None = None,
-    report: PathLike | None = None,
-    overwrite: bool = False,
-    client: Any = None,
-    progress: Progress | None = None,
-    **options: Any,
-) -> RoadNetwork:
-    """Extract one road network from a raster, or from several as a mosaic.
+@takes(ExtractOptions)
+def extract(options: ExtractOptions) -> RoadNetwork:
+    """Extract one routable road network from a raster, or from several as a mosaic.
 
-    The keywords are the options of `tiledroads extract`, with underscores: `evidence="fcm"`,
-    `road_clusters=[2, 5]`, `max_gap=20`. `client` is a Dask client to run on, and `progress` is
-    told the tiles done and their number. Raises `InputError` for what cannot be used.
+    Returns
+    -------
+    RoadNetwork
+        With `edges` and `nodes` as GeoDataFrames, `to_networkx()` and `to_file()`.
+
+    Raises
+    ------
+    InputError
+        If a source or an option cannot be used. Nothing is written then.
+
+    Examples
+    --------
+    >>> roads = tiledroads.extract("scene.tif", "roads.gpkg", max_gap=20)
+    >>> roads.edges.length_m.sum()
     """
-    timings: dict[str, float] = {}
-    with timed(timings, "plan"):
-        chosen = RoadOptions.from_keywords(options)
-        SpeedTable.load(chosen.speeds)  # A bad one is refused now, not at the end.
-        outputs = Outputs(output, active_nodes, mask, membership, report)
-        outputs.check_names(overwrite=overwrite)
-        plan = plan_run(source, chosen)
-        outputs.check_against(plan.mosaic, chosen)
-    made_of = partial(recipe, plan, chosen, outputs.pictures)
-    with (
-        engine_for(chosen, client) as engine,
-        checkpoints_for(plan.mosaic, made_of, chosen.work_dir, output) as checkpoints,
-        Staging(overwrite=overwrite) as staging,
-    ):
-        with timed(timings, "fit"):
-            fit = checkpoints.fitted(
-                lambda: fit_scene(plan, chosen, engine).to_arrays(), fits_alike
-            )
-            stages = Stages.of(plan, Fit.from_arrays(fit), chosen)
-        with timed(timings, "map and gather"):
-            records = map_regions(
-                plan, Recorder(stages, outputs.pictures), engine, checkpoints, progress
-            )
-        with timed(timings, "stitch and finish"):
-            roads = network_of(plan, records, chosen)
-        with timed(timings, "write"):
-            outputs.write_data(staging, roads, records, plan.mosaic)
-        if report:
-            from tiledroads.jobs.roads.reporting import report_page
-
-            page = report_page(roads, records, stages, engine, timings)
-            outputs.scratch(staging, "report").write_bytes(page)
-    return roads
+    return run_job(RoadJob(options))
 
 
-def map_regions(
-    plan: Plan, job: Recorder, engine: Engine, checkpoints: Checkpoints, progress: Progress | None
-) -> Records:
-    halo = job.stages.halo
-    checkpoints.complete(engine, job, plan.regions, halo=halo, merge=merge, progress=progress)
-    return Records(checkpoints, plan.regions)
+@takes(ExtractOptions)
+def estimate(options: ExtractOptions) -> dict[str, Any]:
+    """Say what `extract` would take on with the same arguments, from headers alone.
+
+    Returns
+    -------
+    dict
+        The area in km2, the grid, the tiles, the bytes to read, and the memory in bytes.
+
+    Examples
+    --------
+    >>> tiledroads.estimate("scene.tif")["area_km2"]
+    """
+    return dry_run(RoadJob(options))
 
 
-def network_of(plan: Plan, records: Records, options: RoadOptions) -> RoadNetwork:
-    mosaic = plan.mosaic
-    cores = [region.core for region in plan.regions]
-    layers, totals = join_tiles(records.graphs_in, cores, mosaic, options)
+class RoadJob(Job[ExtractOptions, RoadNetwork]):
+    tile_bytes = 45
+
+    def plan(self) -> None:
+        options = self.options
+        SpeedTable.load(options.speeds)  # A bad one is refused now, not at the end.
+        self.scene = plan_run(options.source, options)
+        self.mosaic, self.regions = self.scene.mosaic, self.scene.regions
+        self.halo = halo_of(self.scene, options)
+
+    def recipe(self) -> object:
+        return recipe(self.scene, self.options)
+
+    def fit(self, run: Run) -> TileWork:
+        arrays = run.checkpoints.fitted(
+            lambda: fit_scene(self.scene, self.options, run.engine).to_arrays(), fits_alike
+        )
+        self.stages = Stages.of(self.scene, Fit.from_arrays(arrays), self.options)
+        if self.options.work_dir and self.stages.has_drawn_widths:
+            self.stages = replace(self.stages, cache=run.checkpoints.cache())
+        return RoadTiles(self.stages, self.tile_settings())
+
+    def tile_settings(self) -> tuple[str, ...]:
+        asked = self.options.with_role("output")
+        return tuple(picture for output, picture in _PICTURES.items() if output in asked)
+
+    def join(self, run: Run) -> RoadNetwork:
+        return network_of(self.mosaic, run.records, self.options)
+
+    def write(self, run: Run, result: RoadNetwork) -> RoadNetwork:
+        where, pictures = (self.mosaic.grid, self.mosaic.extent), run.records.pictures
+        if path := run.file("output"):
+            result.write(path)
+        if path := run.file("active_nodes"):
+            result.write(path, "active_nodes")
+        if path := run.file("mask"):
+            write_cog(path, *where, pictures("mask"), "uint8", MASK_NO_DATA, about=result.about)
+        if path := run.file("membership"):
+            shares = ((box, _MEMBERSHIP[levels]) for box, levels in pictures("membership"))
+            write_cog(path, *where, shares, "float32", np.nan, about=result.about)
+        return result
+
+    def report(self, run: Run, result: RoadNetwork) -> bytes:
+        from tiledroads.jobs.roads.reporting import report_page
+
+        return report_page(result, run.records, self.stages, run.engine, run.timings)
+
+
+def network_of(mosaic: Mosaic, records: RegionRecords, options: RoadOptions) -> RoadNetwork:
+    """Stitch the tiles' graphs into one network, and add the ground that had imagery."""
+    cores = [region.core for region in records.regions]
+    layers, totals = join_tiles(partial(graphs_in, records), cores, mosaic, options)
     observed, pixels = records.coverage()
     # A straight border is a curve in another projection.
     polygons = shapely.transform(shapely.get_parts(observed.segmentize(512)), mosaic.to_output)

@@ -1,18 +1,23 @@
 """What is settled before any pixel is read: the model, the mosaic, its grid and its regions."""
 
-from dataclasses import dataclass
+import hashlib
+from dataclasses import dataclass, replace
 from functools import cached_property
+from uuid import uuid4
 
 from tiledroads.engine.layers import Region
 from tiledroads.engine.run import plan_regions
 from tiledroads.errors import InputError
 from tiledroads.geo.rasters.inputs import Sources
 from tiledroads.geo.rasters.mosaic import Mosaic
+from tiledroads.geo.vectors.shapes import read_shapes
+from tiledroads.jobs.roads.options import RoadOptions
 from tiledroads.jobs.size import check_tile_count
+from tiledroads.kernels.runtime import OnnxRunner
 from tiledroads.kernels.shape_model import ShapeModel
-from tiledroads.model_options import ModelOptions
 
-COARSEST_M = 4.0
+COARSEST_M = 5.0
+"""The largest pixel that roads are looked for in. Web maps at zoom 15 have up to 4.8 m."""
 MAX_TREE_KM2 = 10_000
 
 
@@ -28,17 +33,34 @@ class Plan:
         return plan_regions(self.mosaic, self.tile_size)
 
 
-def plan_run(source: Sources, options: ModelOptions) -> Plan:
-    is_mask = getattr(options, "evidence", None) == "mask"
+def plan_run(source: Sources, options: RoadOptions) -> Plan:
+    """Load the model and read the sources' headers."""
+    is_mask = options.evidence == "mask"
     model = None if is_mask else ShapeModel.load(options)
     resolution = options.resolution or (model.resolution if model else 1.0)
     mosaic = Mosaic.open(source, options, resolution, coarsest=COARSEST_M, is_mask=is_mask)
     # Most models need far more memory for a pixel than the shipped one and its offspring.
     tile_size = options.tile_size or (2048 if model is None or model.scaling == "local" else 1024)
     check_tile_count(mosaic, tile_size)
-    if getattr(options, "tree", False) and mosaic.pixels * resolution**2 > MAX_TREE_KM2 * 1e6:
+    if options.tree and mosaic.pixels * resolution**2 > MAX_TREE_KM2 * 1e6:
         raise InputError(
             f"--tree holds all nodes in memory, and so takes up to {MAX_TREE_KM2:,} km2. "
             "Drop it, or give --aoi."
         )
     return Plan(mosaic, model, tile_size)
+
+
+def recipe(plan: Plan, options: RoadOptions) -> object:
+    """The content of the model and the hints. A callable may have changed, so it matches none."""
+    model: object = None
+    if plan.model:
+        runner = plan.model.runner
+        content = (
+            hashlib.sha256(runner.onnx).digest() if isinstance(runner, OnnxRunner) else uuid4()
+        )
+        model = content, {**vars(replace(plan.model, name="")), "runner": None}
+    hints = None
+    if options.hints is not None:
+        shapes = read_shapes(options.hints, "points", "lines")
+        hints = shapes.to_wkb().tolist(), str(shapes.crs)
+    return model, hints

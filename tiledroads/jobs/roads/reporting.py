@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from tiledroads.engine.layers import ALIGN, Region, gather
 from tiledroads.engine.run import Engine, compute
 from tiledroads.geo.box import Box
-from tiledroads.jobs.roads.mask import ROAD
+from tiledroads.jobs.records import RegionRecords
 from tiledroads.jobs.roads.network import RoadNetwork
-from tiledroads.jobs.roads.records import Records
-from tiledroads.jobs.roads.stages import Stages
+from tiledroads.jobs.roads.tiles.mask import ROAD
+from tiledroads.jobs.roads.tiles.stages import Stages
 from tiledroads.kernels.arrays import Bytes, Floats, trim
 from tiledroads.report.content import CloseUp, Legend, Report, Stage
 from tiledroads.report.page import render
@@ -25,7 +25,11 @@ _SIDE = 6 * ALIGN
 
 
 def report_page(
-    roads: RoadNetwork, records: Records, stages: Stages, engine: Engine, timings: dict[str, float]
+    roads: RoadNetwork,
+    records: RegionRecords,
+    stages: Stages,
+    engine: Engine,
+    timings: dict[str, float],
 ) -> bytes:
     mosaic = stages.mosaic
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from tiledroads.jobs.classes.options import ClassOptions, anything
-from tiledroads.options import choice, number, option
+from tiledroads.jobs.classes.options import ClassOptions
+from tiledroads.options import anything, choice, number, option
 
 
 def _length(value: Any) -> int:
@@ -12,11 +12,12 @@ def _length(value: Any) -> int:
 
 
 # fmt: off
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class TextureOptions(ClassOptions):
     training_image: Any = option(
         None, anything, "RASTER", "Training",
-        "The imagery that the labels lie on, with the same bands and pixel size. Default: SOURCE.")
+        "The imagery that the labels lie on, with the same bands and pixel size. Default: SOURCE.",
+        "input")
     method: str = option(
         "combined", choice("combined", "gmrf", "binomial", "glcm", "laws"), "NAME", "Texture",
         "gmrf or binomial (Markov random fields), glcm (co-occurrence), laws, "

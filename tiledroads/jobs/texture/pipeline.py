@@ -2,51 +2,68 @@
 
 import logging
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
-from tiledroads.engine.run import Progress
 from tiledroads.errors import InputError
 from tiledroads.geo.rasters.inputs import Sources
 from tiledroads.geo.rasters.mosaic import Mosaic
-from tiledroads.geo.storage.paths import PathLike
-from tiledroads.jobs.classes.pipeline import Outputs, classify
-from tiledroads.jobs.classes.plan import Plan, Scene, open_imagery, open_labels
+from tiledroads.jobs.classes.pipeline import ClassJob
+from tiledroads.jobs.classes.plan import Model, Plan, Scene, open_imagery, open_labels
 from tiledroads.jobs.classes.result import ClassMap
+from tiledroads.jobs.classes.sample import Sample
+from tiledroads.jobs.driver import dry_run, run_job
 from tiledroads.jobs.texture.features import Texture
 from tiledroads.jobs.texture.model import TextureModel
 from tiledroads.jobs.texture.options import TextureOptions
 from tiledroads.kernels.smoothing import ROUNDS, Smoothing
+from tiledroads.options import takes
 
 MAX_CLASSES = 64
 _OTHER_SCALE = 1.25
 
 
-def texture(
-    source: Sources,
-    output: PathLike | None = None,
-    *,
-    probability: PathLike | None = None,
-    report: PathLike | None = None,
-    overwrite: bool = False,
-    client: Any = None,
-    progress: Progress | None = None,
-    **options: Any,
-) -> ClassMap:
-    """Classify each pixel by the texture round it, from the labels in `training=`.
+@takes(TextureOptions)
+def texture(options: TextureOptions) -> ClassMap:
+    """Classify each pixel by the texture round it, from the labels in `training`.
 
-    The keywords are the options of `tiledroads texture`, with underscores; `client` and
-    `progress` are as for `extract`. Raises `InputError` for what cannot be used.
+    Returns
+    -------
+    ClassMap
+        The class raster, with its `legend`. Its pixels stay on disk until they are asked for.
+
+    Examples
+    --------
+    >>> tiledroads.texture("scene.tif", "classes.tif", training="labels.tif", method="gmrf")
     """
-    plan = _plan(source, TextureOptions.from_keywords(options))
-    outputs = Outputs(output, probability, report, overwrite)
-    outputs.check(plan)
-    return classify(plan, outputs, client, progress)
+    return run_job(TextureJob(options))
 
 
-def estimate_texture(source: Sources, **options: Any) -> dict[str, Any]:
-    """What `texture` would take on: area, grid, tiles, bytes to read and memory."""
-    return _plan(source, TextureOptions.from_keywords(options)).size()
+@takes(TextureOptions)
+def estimate_texture(options: TextureOptions) -> dict[str, Any]:
+    """Say what `texture` would take on with the same arguments, from headers alone.
+
+    Returns
+    -------
+    dict
+        As from `estimate`.
+
+    Examples
+    --------
+    >>> tiledroads.estimate_texture("scene.tif", training="labels.gpkg")["tiles"]
+    """
+    return dry_run(TextureJob(options))
+
+
+class TextureJob(ClassJob[TextureOptions]):
+    def open(self) -> Plan:
+        return _plan(self.options.source, self.options)
+
+    def learn(self, sample: Sample) -> Model:
+        return TextureModel.learn(Texture.unfitted(self.options), _smooth(self.options), sample)
+
+
+def _smooth(options: TextureOptions) -> int:
+    return 5 * options.window // 2 if options.smooth is None else options.smooth
 
 
 def _plan(source: Sources, options: TextureOptions) -> Plan:
@@ -56,14 +73,13 @@ def _plan(source: Sources, options: TextureOptions) -> Plan:
         taught = open_imagery(options.training_image, elsewhere)[1]
         _check_alike(imagery, taught)
     features = Texture.unfitted(options)
-    smooth = 5 * options.window // 2 if options.smooth is None else options.smooth
+    smooth = _smooth(options)
     return Plan(
         title="Texture classes",
         options=options,
         scene=Scene(imagery),
         training=Scene(taught),
         labels=open_labels(taught, options),
-        learn=partial(TextureModel.learn, features, smooth),
         model_reach=features.reach + ROUNDS * (smooth // 2),
         smoothing=Smoothing(smooth, options.min_size),
         most_classes=MAX_CLASSES,

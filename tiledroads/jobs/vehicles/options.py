@@ -1,9 +1,24 @@
 """The options of `vehicles`."""
 
-from dataclasses import dataclass, fields
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import Any
 
 from tiledroads.errors import InputError
-from tiledroads.options import SceneOptions, choice, flag, number, numbers, option
+from tiledroads.options import (
+    VECTOR_FILES,
+    File,
+    JobOptions,
+    Numbers,
+    anything,
+    choice,
+    flag,
+    number,
+    numbers,
+    option,
+    output_file,
+    path,
+    report_file,
+)
 
 _FUZZY = "The fuzzy method"
 _MAX_CLUSTERS = 16
@@ -12,8 +27,19 @@ _FINEST_M, _COARSEST_M = 0.15, 0.25
 
 
 # fmt: off
-@dataclass(frozen=True, kw_only=True)
-class VehicleOptions(SceneOptions):
+@dataclass
+class VehicleOptions(JobOptions):
+    output: File = output_file(
+        VECTOR_FILES, "OUT", f"The vehicles: {', '.join(VECTOR_FILES)}; a path or an s3:// URL.")
+    _: KW_ONLY
+    edges: File = output_file(
+        VECTOR_FILES, "OUT",
+        "Also write the roads with their counts. A .gpkg output has them as a layer.")
+    report: File = report_file()
+    roads: Any = option(
+        None, anything, "NETWORK", "Vehicles",
+        "Keep the vehicles near these lines, and count them on each: any line layer in any CRS.",
+        "input")
     resolution: float = option(
         0.2, number(0.1, 0.3), "METRES", "Imagery",
         "Pixel size of the working grid. The detector was trained at the default.")
@@ -22,17 +48,17 @@ class VehicleOptions(SceneOptions):
         "model: a small detector. fuzzy: holes in the road's colour cluster, as published.")
     threshold: float = option(
         0.5, number(0.05, 0.99), "T", "Vehicles",
-        "Keep the vehicles of this confidence or more.")
-    model: str | None = option(
-        None, str, "FILE.onnx", "Vehicles",
-        "A detector to use in place of the shipped one.")
+        "Keep the vehicles of this confidence or more.", "tiles")
+    model: File = option(
+        None, path, "FILE.onnx", "Vehicles",
+        "A detector to use in place of the shipped one.", "input")
     road_distance: float = option(
         12.0, number(0.1, 1000), "METRES", "Vehicles",
-        "With --roads, keep the vehicles whose centre is this close to a line.")
+        "With --roads, keep the vehicles whose centre is this close to a line.", "join")
     clusters: int = option(
         4, number(2, _MAX_CLUSTERS, whole=True), "C", _FUZZY,
         "How many colour clusters to fit.")
-    road_clusters: tuple[int, ...] | None = option(
+    road_clusters: Numbers = option(
         None, numbers(_MAX_CLUSTERS), "2,3", _FUZZY,
         "The road clusters, as the summary and the report number them. Default: the likeliest.")
     generations: int = option(
@@ -48,6 +74,10 @@ class VehicleOptions(SceneOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.edges is not None and self.roads is None:
+            raise InputError("--edges writes the roads with their counts. Give --roads too.")
+        if self.roads is None and self.road_distance != VehicleOptions.road_distance:
+            raise InputError("--road-distance is measured from roads. Give --roads too.")
         for spec in (spec for spec in fields(self) if spec.metadata["group"] == _FUZZY):
             if self.method != "fuzzy" and getattr(self, spec.name) != spec.default:
                 raise InputError(f"{flag(spec.name)} needs --method fuzzy. Add that, or drop it.")

@@ -22,7 +22,7 @@ from tiledroads.kernels.radiometry import Stretch
 
 
 @dataclass(frozen=True)
-class Search:
+class VehicleTiles:
     """All that a worker needs."""
 
     mosaic: Mosaic

@@ -18,6 +18,7 @@ from tiledroads.geo.rasters.mosaic import Mosaic
 from tiledroads.geo.storage.outputs import Staging
 from tiledroads.geo.storage.paths import PathLike
 from tiledroads.geo.vectors import layers as vectors
+from tiledroads.jobs.result import edited_layers
 from tiledroads.jobs.vehicles.roads import Roads
 from tiledroads.kernels.arrays import Floats, Ints
 from tiledroads.kernels.boxes import corners
@@ -79,6 +80,7 @@ class Traffic:
         vectors.check_crs(path.suffix, self.mosaic.output_crs)
         in_degrees = path.suffix == ".geojson"  # So must the centres' columns be.
         layers = self._layers(replace(self.mosaic, output_crs=WGS84) if in_degrees else self.mosaic)
+        layers |= edited_layers(self, self._layers(self.mosaic))
         if layer is not None and layer not in layers:
             raise InputError(f"There is no layer {layer!r}. Give {' or '.join(layers)}.")
         vectors.write_layers(path, {layer: layers[layer]} if layer else layers, self.about)

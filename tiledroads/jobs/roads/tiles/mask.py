@@ -31,13 +31,13 @@ class RoadMask:
     """
 
     options: RoadOptions
-    fineness: int
+    downsampling: int
     """Working pixels in about a metre."""
 
     @property
     def reach(self) -> int:
-        road = self.fineness * _FLANK_REACH + morphology.reach(self.options.steps)
-        return round_up(max(road, self.fineness * (_CREST_REACH + _CREST_SPREAD)), 2)
+        road = self.downsampling * _FLANK_REACH + morphology.reach(self.options.steps)
+        return round_up(max(road, self.downsampling * (_CREST_REACH + _CREST_SPREAD)), 2)
 
     @property
     def level(self) -> int:
@@ -57,14 +57,14 @@ class RoadMask:
         mask = morphology.apply(above.view(np.uint8), options.steps) * np.uint8(ROAD)
         if has_shades and options.max_gap and not options.is_single_tree:
             faint &= ~above
-            crests = (_crests(evidence, self.fineness * _CREST_REACH) & faint).view(np.uint8)
+            crests = (_crests(evidence, self.downsampling * _CREST_REACH) & faint).view(np.uint8)
             spread = cv2.dilate(crests, self._square(_CREST_SPREAD))
             np.maximum(mask, spread * faint, out=mask)
         mask *= evidence > 0
         return trim(mask, self.reach)[None]
 
     def _square(self, reach: int) -> Bytes:
-        return np.ones((2 * self.fineness * reach + 1,) * 2, np.uint8)
+        return np.ones((2 * self.downsampling * reach + 1,) * 2, np.uint8)
 
 
 def _crests(evidence: Bytes, reach: int) -> Bools:

@@ -10,11 +10,11 @@ import numpy as np
 
 from tiledroads.engine.checkpoints import Arrays
 from tiledroads.geo.box import Box
-from tiledroads.jobs.roads import doubts, gaps, junctions, tidy
-from tiledroads.jobs.roads.graph import Graph
 from tiledroads.jobs.roads.options import RoadOptions
-from tiledroads.jobs.roads.stitch import single_tree, stitch, with_loops
-from tiledroads.jobs.roads.tile import TileGraph
+from tiledroads.jobs.roads.stitch import cleanup, gaps, junctions
+from tiledroads.jobs.roads.stitch.forest import single_tree, stitch, with_loops
+from tiledroads.jobs.roads.stitch.graph import Graph
+from tiledroads.jobs.roads.tiles.nodes import TileGraph
 from tiledroads.kernels.arrays import Bools
 from tiledroads.kernels.graphs import trace
 
@@ -55,7 +55,7 @@ class BlockStitcher:
         candidates, in_forest = stitch(tiles, self.resolution)
         owned = block.holds(candidates.points)
         active = candidates.nodes.compress(owned & ~candidates.nodes["faint"])
-        graph = tidy.without_doubles(self._tidied(candidates, in_forest))
+        graph = cleanup.without_duplicates(self._tidied(candidates, in_forest))
         return {
             **self._pieces(graph, owned[np.minimum(*graph.edges.T)]),
             "active": {"positions": active["position"], "evidence": active["evidence"]},
@@ -66,14 +66,14 @@ class BlockStitcher:
         if options.is_single_tree:
             return single_tree(candidates)
         graph = candidates.keeping(in_forest) if options.tree else with_loops(candidates, in_forest)
-        graph = tidy.without_faint_tails(
+        graph = cleanup.without_faint_tails(
             gaps.without_long_gaps(graph.in_reading_order(), options.max_gap)
         )
-        graph = tidy.without_spurs(graph)
+        graph = cleanup.without_spurs(graph)
         graph = gaps.with_bridges(graph, options.max_gap, loops=not options.tree)
-        graph = doubts.without_weak_branches(doubts.without_weak_links(graph))
-        graph = junctions.centred(junctions.merged(tidy.reaching_borders(graph)))
-        return tidy.smoothed(tidy.without_doubles(graph))
+        graph = cleanup.without_weak_branches(cleanup.without_weak_links(graph))
+        graph = junctions.centred(junctions.merged(cleanup.reaching_borders(graph)))
+        return cleanup.smoothed(cleanup.without_duplicates(graph))
 
     def _pieces(self, graph: Graph, owned: Bools) -> dict[str, Arrays]:
         """Chains of the owned edges, which stop where an edge of another block joins them."""
@@ -88,7 +88,7 @@ class BlockStitcher:
                 "ends": own.nodes["id"][chains.ends],
                 "seen_m": ((drawn - inferred) * self.resolution).astype(np.float32),
                 "is_sure": chains.total(sure) > 0,
-                "leaves": chains.total(tidy.at_border(own)[own.edges].sum(axis=1)) > 0,
+                "leaves": chains.total(cleanup.at_border(own)[own.edges].sum(axis=1)) > 0,
                 "end_positions": own.points[chains.ends],
             },
             "geometry": {

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from tiledroads.jobs.roads.graph import Graph
-from tiledroads.jobs.roads.tile import Rows
+from tiledroads.jobs.roads.stitch.graph import Graph
+from tiledroads.jobs.roads.tiles.nodes import Rows
 from tiledroads.kernels.arrays import Floats, Ints, least_by, norm, sum_by, unit
 from tiledroads.kernels.graphs import components, has_detour, kruskal, kruskal_order
 

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiledroads.geo.box import Box
-from tiledroads.jobs.roads.mask import ROAD
 from tiledroads.jobs.roads.options import RoadOptions
+from tiledroads.jobs.roads.tiles.mask import ROAD
 from tiledroads.kernels import active_nodes, profiles, thinning
 from tiledroads.kernels.arrays import Bools, Bytes, Floats, Ints, round_up, unit
 from tiledroads.kernels.graphs import kruskal, kruskal_order
@@ -46,19 +46,19 @@ class TileGraph:
 
 
 @dataclass(frozen=True)
-class TileGatherer:
+class NodeFinder:
     """On a fine working grid it first thins the layers out, to pixels of about a metre."""
 
     options: RoadOptions
     resolution: float
 
     @property
-    def fineness(self) -> int:
+    def downsampling(self) -> int:
         return 1 if self.resolution > 0.7 else 2 if self.resolution > 0.35 else 4
 
     @property
     def _pixel_m(self) -> float:
-        return self.fineness * self.resolution
+        return self.downsampling * self.resolution
 
     @property
     def _spacing(self) -> int:
@@ -74,13 +74,13 @@ class TileGatherer:
     def reach(self) -> int:
         nodes = RIDGE_SCALE * active_nodes.REACH_CELLS * self._spacing
         reach = nodes + max(RIDGE_SCALE * thinning.REACH, self._clearance + 8)
-        return self.fineness * round_up(reach, 2)
+        return self.downsampling * round_up(reach, 2)
 
     def __call__(self, tile: Box, *layers: Bytes) -> TileGraph:
         """From the mask, the evidence and, where widths are to be read from it, the image."""
         if not layers[0].any():
             return TileGraph(np.empty(0, NODE), np.empty(0, CANDIDATE))
-        step = self.fineness
+        step = self.downsampling
         thinned = (np.ascontiguousarray(layer[:, ::step, ::step]) for layer in layers)
         graph = self._gather(Box(*(side // step for side in tile)), *thinned)
         for field in ("position", "width", "radius", "clearance"):
@@ -90,7 +90,7 @@ class TileGatherer:
     def _gather(
         self, tile: Box, mask: Bytes, evidence: Bytes, image: Bytes | None = None
     ) -> TileGraph:
-        window = tile.grown(self.reach // self.fineness)
+        window = tile.grown(self.reach // self.downsampling)
         coarse = thinning.without_holes(thinning.halve((mask[0] > 0).view(np.uint8)))
         corner = window.top // RIDGE_SCALE, window.left // RIDGE_SCALE
         found = active_nodes.find(thinning.ridge(coarse), corner, self._spacing)

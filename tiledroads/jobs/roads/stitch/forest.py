@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from tiledroads.jobs.roads.graph import Graph
-from tiledroads.jobs.roads.tile import CANDIDATE, NODE, TileGraph
+from tiledroads.jobs.roads.stitch.graph import Graph
+from tiledroads.jobs.roads.tiles.nodes import CANDIDATE, NODE, TileGraph
 from tiledroads.kernels.arrays import Bools, norm
 from tiledroads.kernels.graphs import delaunay_edges, has_detour, kruskal, kruskal_order
 

@@ -1,25 +1,29 @@
 """The road mask as a lazy xarray."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from tiledroads.engine.lazy import lazy_raster
 from tiledroads.engine.run import embedded
 from tiledroads.geo.rasters.arrays import to_data_array
-from tiledroads.geo.rasters.inputs import Sources
 from tiledroads.jobs.roads.fit import fit_scene
-from tiledroads.jobs.roads.mask import ROAD
-from tiledroads.jobs.roads.options import RoadOptions
+from tiledroads.jobs.roads.options import MaskOptions, RoadOptions
 from tiledroads.jobs.roads.plan import plan_run
-from tiledroads.jobs.roads.stages import Stages
+from tiledroads.jobs.roads.tiles.mask import ROAD
+from tiledroads.jobs.roads.tiles.stages import Stages
+from tiledroads.options import FromImagery, takes
 
 
-def road_mask(source: Sources, **options: Any) -> Any:
-    """A Dask-backed `xarray.DataArray` on the working grid, True on roads.
+@dataclass
+class RoadMaskOptions(MaskOptions, FromImagery):
+    pass
 
-    No pixel is read until it is computed. The options are those of `extract`.
-    """
-    chosen = RoadOptions.from_keywords(options)
-    plan = plan_run(source, chosen)
+
+@takes(RoadMaskOptions)
+def road_mask(options: RoadMaskOptions) -> Any:
+    """A Dask-backed `xarray.DataArray` on the working grid, True on roads."""
+    chosen = options.to(RoadOptions)
+    plan = plan_run(options.source, chosen)
 
     def fit() -> Stages:
         with embedded(1) as engine:

@@ -11,19 +11,18 @@ import pyarrow as pa
 import shapely
 from pyarrow import ipc
 
-from tiledroads.engine.checkpoints import Arrays
+from tiledroads.engine.checkpoints import Arrays, merge
 from tiledroads.engine.run import embedded, thread_count
 from tiledroads.engine.store import Store, pack, scratch_folder, unpack
 from tiledroads.geo.box import Box
 from tiledroads.geo.crs import line_lengths
 from tiledroads.geo.rasters.mosaic import Mosaic
 from tiledroads.geo.vectors.layers import VectorLayer, table_of
-from tiledroads.jobs.records import merge
-from tiledroads.jobs.roads.blocks import BlockStitcher
 from tiledroads.jobs.roads.options import RoadOptions
 from tiledroads.jobs.roads.speeds import SpeedTable
-from tiledroads.jobs.roads.tile import TileGraph
-from tiledroads.jobs.roads.topology import Topology
+from tiledroads.jobs.roads.stitch.blocks import BlockStitcher
+from tiledroads.jobs.roads.stitch.topology import Topology
+from tiledroads.jobs.roads.tiles.nodes import TileGraph
 from tiledroads.kernels.arrays import Bools, Floats, Ints, spans
 
 SIMPLIFY_PX = 0.6

@@ -117,6 +117,13 @@ def evidence_of(
     # A road of the usual colour keeps the model's logit, so its calibration holds.
     road = clusters.area * clusters.road_share
     usual = float(road @ weights / (road.sum() + 1e-12))
-    lift = min(clusters.doubt, MOST_LIFT)
+    lift = min(clusters.logit_shortfall, MOST_LIFT)
     weight = COLOUR_WEIGHT + lift
     return ShapeEvidence(model, table, weight, lift - weight * usual)
+
+
+def evidence_reach(model: ShapeModel | None, options: RoadOptions) -> int:
+    """The `reach` of what `evidence_of` gives, whatever the clusters."""
+    if model is None:
+        return MaskEvidence.reach
+    return ColourEvidence.reach if options.evidence == "fcm" else ShapeEvidence(model).reach

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tiledroads.jobs.roads.tile import Rows
+from tiledroads.jobs.roads.tiles.nodes import Rows
 from tiledroads.kernels.arrays import Bools, Floats, Ints, norm
 from tiledroads.kernels.graphs import Chains, trace
 

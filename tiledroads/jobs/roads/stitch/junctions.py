@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tiledroads.jobs.roads.graph import Graph
+from tiledroads.jobs.roads.stitch.graph import Graph
 from tiledroads.kernels.arrays import Bools, Floats, Ints, norm, sum_by, unit
 from tiledroads.kernels.graphs import components
 

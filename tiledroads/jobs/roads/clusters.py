@@ -10,14 +10,15 @@ import numpy as np
 from tiledroads.engine.cluster import engine_for
 from tiledroads.engine.sample import sample_windows
 from tiledroads.errors import InputError
-from tiledroads.geo.rasters.inputs import Sources
-from tiledroads.geo.storage.outputs import Staging, check_distinct, check_output
+from tiledroads.geo.storage.outputs import Staging
 from tiledroads.geo.storage.paths import PathLike
+from tiledroads.jobs.driver import check_outputs
 from tiledroads.jobs.roads.fit import Clusters, fit_on_sample
-from tiledroads.jobs.roads.options import ClusterOptions
+from tiledroads.jobs.roads.options import ClustersOptions, RoadOptions
 from tiledroads.jobs.roads.plan import plan_run
 from tiledroads.kernels import fuzzy
 from tiledroads.kernels.arrays import Bytes
+from tiledroads.options import takes
 
 _ROWS = 4
 _PANEL = 256
@@ -58,22 +59,26 @@ class ClusterSheet:
             staging.scratch(path, [".png"]).write_bytes(png.tobytes())
 
 
-def clusters(
-    source: Sources,
-    output: PathLike | None = None,
-    *,
-    overwrite: bool = False,
-    client: Any = None,
-    **options: Any,
-) -> ClusterSheet:
-    """Fit the clusters that `extract` would with the same source and options, and draw them."""
-    chosen = ClusterOptions.from_keywords(options)
-    if output is not None:
-        check_output(output, [".png"], overwrite=overwrite)
-    plan = plan_run(source, chosen)
+@takes(ClustersOptions)
+def clusters(options: ClustersOptions) -> ClusterSheet:
+    """Fit the colour clusters that `extract` would with the same arguments, and draw them.
+
+    Returns
+    -------
+    ClusterSheet
+        With the `picture`, and the `suggested` numbers to give as `road_clusters`.
+
+    Examples
+    --------
+    >>> sheet = tiledroads.clusters("scene.tif", "sheet.png")
+    >>> tiledroads.extract("scene.tif", evidence="fcm", road_clusters=sheet.suggested)
+    """
+    check_outputs(options)
+    chosen = options.to(RoadOptions)
+    plan = plan_run(options.source, chosen)
     mosaic = plan.mosaic
-    check_distinct([output], [file.path for file in mosaic.sources])
-    with engine_for(chosen, client) as engine:
+    check_outputs(options, mosaic.paths)
+    with engine_for(chosen) as engine:
         windows = sample_windows(mosaic, engine, chosen.seed)
         if not windows:
             raise InputError("Every pixel is no-data. Check the source, or give another --nodata.")
@@ -84,8 +89,8 @@ def clusters(
     rows = [_row(planes, fit) for planes in shown]
     grid = [[_framed(panel) for panel in row] for row in [_headings(fit), *rows]]
     sheet = ClusterSheet(fit, np.vstack([np.hstack(row) for row in grid]))
-    if output is not None:
-        sheet.to_file(output, overwrite=overwrite)
+    if options.output is not None:
+        sheet.to_file(options.output, overwrite=options.overwrite)
     return sheet
 
 

@@ -1,17 +1,25 @@
-"""Clean-ups of the stitched graph."""
+"""Clean-ups of the stitched graph: spurs, weak branches and links, jitter and duplicates."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from tiledroads.jobs.roads.gaps import FADING, dead_ends
-from tiledroads.jobs.roads.graph import Graph
-from tiledroads.kernels.arrays import Bools, norm, sum_by, unit
+from tiledroads.jobs.roads.stitch.gaps import FADING, dead_ends
+from tiledroads.jobs.roads.stitch.graph import Graph
+from tiledroads.kernels.arrays import Bools, Floats, least_by, norm, sum_by, unit
+from tiledroads.kernels.graphs import has_detour
 
 SHORTEST_SPUR_M = 8.0
 SPUR_RADII = 1.6
 """A stub to the corner of a square end is 1.41 times as long as the road's half width."""
 _STRAIGHT_COSINE = 0.9
+
+LONGEST_BRANCH_M = 80.0
+BRANCH_SHARE = 0.85
+"""Of the evidence for the road that a branch leaves."""
+LONGEST_LINK_M = 40.0
+LINK_SHARE = 0.8
+LINK_DETOUR_M = 300.0
 
 
 def at_border(graph: Graph) -> Bools:
@@ -88,7 +96,7 @@ def reaching_borders(graph: Graph) -> Graph:
     return graph.moved(ends[near], graph.points[ends[near]] + step)
 
 
-def without_doubles(graph: Graph) -> Graph:
+def without_duplicates(graph: Graph) -> Graph:
     """Nodes on one spot become one, so that no edge is of zero length or drawn twice."""
     spots = np.rint(256 * graph.points).astype(np.int64)
     _, first, same = np.unique((spots[:, 0] << 32) + spots[:, 1], True, True)
@@ -99,3 +107,42 @@ def without_doubles(graph: Graph) -> Graph:
     if (kept := kept & (low != high)).all() and (ends == graph.edges.T).all():
         return graph
     return replace(graph, edges=np.column_stack([low, high])).keeping(kept)
+
+
+def without_weak_branches(graph: Graph) -> Graph:
+    """Drives and yards look a little like roads, and lead nowhere."""
+    for _ in range(2):
+        chains = graph.chains
+        length, degree = chains.total(graph.lengths), graph.degree[chains.ends]
+        mean = chains.total(graph.lengths * graph.evidence) / np.maximum(length, 1e-9)
+        is_branch = (degree.min(axis=1) == 1) & (degree.max(axis=1) > 2)
+        is_branch &= length < graph.pixels(LONGEST_BRANCH_M)
+        graph = graph.without_chains(
+            is_branch & (mean < BRANCH_SHARE * _best_at_ends(graph).max(axis=1))
+        )
+    return graph
+
+
+def without_weak_links(graph: Graph) -> Graph:
+    """Such as the rungs between two carriageways: weak, and with a stronger way round."""
+    chains = graph.chains
+    length = chains.total(graph.lengths)
+    weakest = chains.edge[least_by(chains.chain, graph.evidence[chains.edge])]
+    is_link = (graph.degree[chains.ends].min(axis=1) > 2) & (length < graph.pixels(LONGEST_LINK_M))
+    links = np.flatnonzero(
+        is_link & (graph.evidence[weakest] < LINK_SHARE * _best_at_ends(graph).min(axis=1))
+    )
+    links = links[np.argsort(-graph.evidence[weakest[links]], kind="stable")]
+    others = np.delete(graph.edges, weakest[links], axis=0)
+    edges = np.concatenate([others, graph.edges[weakest[links]]])
+    limit = np.full(len(links), graph.pixels(LINK_DETOUR_M))
+    dropped = np.zeros(len(chains), bool)
+    dropped[links] = has_detour(graph.points, edges, len(others) + np.arange(len(links)), limit)
+    return graph.without_chains(dropped)
+
+
+def _best_at_ends(graph: Graph) -> Floats:
+    best = np.zeros(len(graph.nodes))
+    for ends in graph.edges.T:
+        np.maximum.at(best, ends, graph.evidence)
+    return best[graph.chains.ends]

@@ -1,0 +1,1 @@
+"""From the tiles' graphs to one network: join, bridge gaps, prune, and write edges."""
