@@ -38,6 +38,8 @@ def as_function(command: Command) -> Callable[..., None]:
     """Values arrive as text, and the options' own parsers check them."""
 
     def function(*, json: bool, quiet: bool, dry_run: bool = False, **given: Any) -> None:
+        parsed = command.options(**given)  # Refuses a bad value before the slow imports.
+        given = {name: getattr(parsed, name) for name in given}
         if dry_run:
             size = getattr(tiledroads, command.estimate)(**given)
             print_result(size, size_lines(size), as_json=json)
