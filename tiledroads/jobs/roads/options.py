@@ -40,7 +40,7 @@ from tiledroads.options import (
 )
 
 OPERATORS = ("open", "close", "bridge", "clean", "majority", "thicken")
-NETWORK_FILES = (*VECTOR_FILES, ".graphml")
+NETWORK_FILES = (*VECTOR_FILES, ".graphml", ".osm", ".pbf")
 MAX_CLUSTERS = 32
 MAX_GAP_M = 200
 MAX_STEPS = 16
