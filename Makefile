@@ -1,11 +1,13 @@
 PYTHON ?= python3
 EXTRAS ?= dev
 BIN := .venv/bin
+PIP := $(BIN)/pip --quiet --disable-pip-version-check
 INSTALLED := .venv/installed-$(EXTRAS)
 
 .PHONY: demo test lint docs
 
-demo: $(INSTALLED)
+# The demo needs no extras, some of which lack wheels on some platforms.
+demo: .venv/installed
 	$(BIN)/tiledroads demo --overwrite
 
 test: $(INSTALLED)
@@ -20,7 +22,12 @@ lint: $(INSTALLED)
 docs: $(INSTALLED)
 	$(BIN)/python docs/make_options.py > docs/options.md
 
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(PIP) install -c constraints.txt -e .
+	touch $@
+
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[$(EXTRAS)]'
+	$(PIP) install -c constraints.txt -e '.[$(EXTRAS)]'
 	touch $@

@@ -5,7 +5,7 @@ FROM python:3.11-slim-bookworm AS build
 WORKDIR /source
 COPY . .
 RUN python -m venv /opt/tiledroads \
-    && /opt/tiledroads/bin/pip install --no-cache-dir -c constraints.txt '.[cluster,s3]'
+    && /opt/tiledroads/bin/pip install --no-cache-dir -c constraints.txt '.[cluster,s3,stac]'
 
 FROM python:3.11-slim-bookworm
 
@@ -28,6 +28,6 @@ USER 10001:10001
 WORKDIR /home/tiledroads
 
 # A missing system library fails the build, not the first job.
-RUN python -c "import cv2, distributed, onnxruntime, pyogrio, pyproj, rasterio, s3fs, shapely"
+RUN python -c "import cv2, distributed, onnxruntime, pyogrio, pyproj, pystac_client, rasterio, s3fs, shapely"
 
 CMD ["tiledroads", "--help"]

@@ -54,7 +54,8 @@ services:
     restart: unless-stopped
 
   minio:
-    image: ${MINIO_IMAGE:-minio/minio:RELEASE.2025-01-20T14-49-07Z}
+    # Docker Hub no longer serves MinIO.
+    image: ${MINIO_IMAGE:-quay.io/minio/minio:RELEASE.2025-01-20T14-49-07Z}
     command: [server, /data, --console-address, ":9001"]
     environment:
       MINIO_ROOT_USER: ${MINIO_ROOT_USER:?set it in deploy/.env}

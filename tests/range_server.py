@@ -6,6 +6,7 @@ It is a process of its own, since GDAL holds the GIL during some requests.
 import json
 import random
 import socket
+import ssl
 import struct
 import sys
 import time
@@ -97,5 +98,9 @@ class Server(ThreadingHTTPServer):
 
 
 server = Server(("127.0.0.1", 0), Handler)
+if certificate_and_key := sys.argv[2:]:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(*certificate_and_key)
+    server.socket = context.wrap_socket(server.socket, server_side=True)
 print(server.server_port, flush=True)
 server.serve_forever()

@@ -6,9 +6,11 @@ import shutil
 import socket
 import subprocess
 import sys
+import threading
 import time
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.request import urlopen
 
@@ -52,10 +54,41 @@ class RangeServer:
 
 
 @contextmanager
+def serving(folder, *certificate_and_key):
+    """The URL of a folder, under HTTPS if there is a certificate."""
+    command = sys.executable, Path(__file__).with_name("range_server.py"), folder
+    with process(*command, *certificate_and_key, stdout=subprocess.PIPE) as server:
+        scheme = "https" if certificate_and_key else "http"
+        yield f"{scheme}://127.0.0.1:{int(server.stdout.readline())}"
+
+
+@contextmanager
 def range_server(folder):
-    script = Path(__file__).with_name("range_server.py")
-    with process(sys.executable, script, folder, stdout=subprocess.PIPE) as server:
-        yield RangeServer(folder, f"http://127.0.0.1:{int(server.stdout.readline())}")
+    with serving(folder) as url:
+        yield RangeServer(folder, url)
+
+
+@contextmanager
+def answering(answer):
+    """The URL of a server that replies with the status and body of `answer(path)`. Not for GDAL."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            status, body = answer(self.path)
+            self.send_response(status)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *arguments):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
 
 
 @contextmanager

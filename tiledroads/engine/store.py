@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from tiledroads.errors import TiledroadsError
 from tiledroads.geo.storage.paths import is_url
-from tiledroads.geo.storage.stores import locate, writing
+from tiledroads.geo.storage.stores import locate, names_in, writing
 
 
 class Store(Protocol):
@@ -67,9 +67,7 @@ class Folder:
                 partial.unlink(missing_ok=True)
 
     def names(self) -> set[str]:
-        with writing(self.name):
-            paths = self._system.ls(self._path, False) if self._system.exists(self._path) else []
-        return {path.rstrip("/").rpartition("/")[2] for path in paths}
+        return names_in(self.name)
 
 
 def scratch_folder() -> Folder:

@@ -16,7 +16,8 @@ _QUERY_BATCH = 20_000
 
 def components(edges: Ints, count: int) -> Ints:
     """Each node's connected component. They are numbered in the order of their lowest nodes."""
-    matrix = coo_array((np.ones(len(edges), bool), tuple(edges.T)), shape=(count, count))
+    ends = tuple(edges.T.astype(np.int32))
+    matrix = coo_array((np.ones(len(edges), bool), ends), shape=(count, count))
     return np.asarray(connected_components(matrix, directed=False)[1], np.int64)
 
 
@@ -30,7 +31,8 @@ def kruskal(edges: Ints, count: int) -> Bools:
     low, high = np.minimum(*edges.T).astype(np.int64), np.maximum(*edges.T)
     # SciPy would sum parallel edges and drop a weight of zero: keep the first, and rank from 1.
     first = np.unique(low * count + high, return_index=True)[1]
-    ranks = coo_array((first + 1.0, (low[first], high[first])), shape=(count, count))
+    ends = low[first].astype(np.int32), high[first].astype(np.int32)  # As SciPy to 1.17.0 needs.
+    ranks = coo_array((first + 1.0, ends), shape=(count, count))
     chosen = np.zeros(len(edges), bool)
     chosen[minimum_spanning_tree(ranks).data.astype(np.int64) - 1] = True
     return chosen

@@ -1,25 +1,38 @@
-"""Telling whether a source has changed, without reading its pixels."""
+"""Telling whether a source has changed since a checkpoint, without reading its pixels."""
 
 from collections.abc import Iterator
 from pathlib import Path
-from urllib.request import urlopen
 
 from rasterio.errors import RasterioError
 
 from tiledroads.errors import InputError, redact
 from tiledroads.geo.rasters.sources import Source
 from tiledroads.geo.storage.access import Access, is_remote
-from tiledroads.geo.storage.stores import is_store_error, locate, reading_options, request_for
+from tiledroads.geo.storage.paths import files_behind, plain_name
+from tiledroads.geo.storage.stores import is_denied, is_store_error, locate
 
 
-def stamp(source: Source) -> str | None:
-    """Changes when the content does, and not when a URL is signed anew. None if unknown."""
+def fingerprint(source: Source) -> str | None:
+    """Text that changes when the source's files do, but not when a URL is signed anew.
+
+    It is None where there is no telling: for an array, or a server that gives no ETag or date.
+    """
     if source.array is not None:
         return None
+    paths = files_of(source)
+    versions = [_version(path, source.access) for path in paths]
+    return None if None in versions else repr((list(map(redact, paths)), versions))
+
+
+stamp = fingerprint
+
+
+def files_of(source: Source) -> list[str]:
+    """Every file that is read for a source: its bands, their sidecars, and the files of a VRT."""
+    if source.array is not None:
+        return []
     files = source, *source.other_bands
-    paths = [path for file in files for path in (file.path, *_nested(file.sidecars, file.access))]
-    stamps = [_stamp(path, source.access) for path in paths]
-    return None if None in stamps else repr((list(map(redact, paths)), stamps))
+    return [path for file in files for path in (file.path, *_nested(file.sidecars, file.access))]
 
 
 def _nested(paths: tuple[str, ...], access: Access) -> Iterator[str]:
@@ -35,39 +48,34 @@ def _nested(paths: tuple[str, ...], access: Access) -> Iterator[str]:
             yield from _nested(access.persist(path, "the header", files), access)
 
 
-def _stamp(path: str, access: Access) -> object:
-    path = path.removeprefix("/vsicurl/").replace("/vsis3/", "s3://")
-    if not is_remote(path):
-        inner = Path(path.split("/", 2)[2] if path.startswith("/vsi") else path)  # In an archive.
-        file = next((p for p in (inner, *inner.parents) if p.is_file()), None)
-        return file and (file.stat().st_size, file.stat().st_mtime_ns)
+def _version(name: str, access: Access) -> object:
+    """The size and time of a local file, or the ETag and date of a remote one."""
+    if not is_remote(name := plain_name(name)):
+        return _local_version(name)
 
     def ask(_: bool) -> object:
-        url = access.url(path)
         try:
-            if url.startswith(("http:", "https:")):
-                return _headers(url)
-            is_s3 = url.startswith("s3:")
-            system, key = locate(url, **reading_options(access.requester_pays) if is_s3 else {})
+            url = access.url(name)
+            system, key = locate(url, reading=True, requester_pays=access.requester_pays)
             info = system.info(key)
-            return info.get("ETag") or info.get("etag")
         except InputError:  # Only GDAL can read this store.
             return None
         except Exception as error:
             if not is_store_error(error):
                 raise
-            denied = getattr(error, "code", None) in (401, 403) or isinstance(
-                error, PermissionError
-            )
-            if denied or "Credentials" in type(error).__name__:  # Only GDAL has them.
+            if is_denied(error):  # Only GDAL has the credentials.
                 return None
-            raise RasterioError(str(error)) from None
+            raise RasterioError(str(error.__cause__ or error)) from None
+        found = [info.get(key) for key in ("ETag", "etag", "Last-Modified")]
+        return [*found, info.get("size")] if any(found) else None
 
-    return access.persist(path, "the header", ask)
+    return access.persist(name, "the header", ask)
 
 
-def _headers(url: str) -> object:
-    """By GET, since a signature for that does not allow HEAD."""
-    with urlopen(request_for(url, Range="bytes=0-0"), timeout=30) as reply:
-        found = [reply.headers[key] for key in ("ETag", "Last-Modified", "Content-Range")]
-    return found if any(found[:2]) else None
+def _local_version(name: str) -> list[tuple[int, int]] | None:
+    """A folder, as a Zarr store is, counts by all the files in it."""
+    for path in map(Path, files_behind(name)):
+        files = sorted(path.rglob("*")) if path.suffix == ".zarr" and path.is_dir() else [path]
+        if found := [file.stat() for file in files if file.is_file()]:
+            return [(status.st_size, status.st_mtime_ns) for status in found]
+    return None

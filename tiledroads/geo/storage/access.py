@@ -1,22 +1,23 @@
 """Opening rasters, here or in the cloud, and trying again when the network fails."""
 
-import logging
 import os
 import re
-import string
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, TypeVar
-from urllib.parse import quote, urlsplit
+from datetime import UTC, datetime, timedelta
+from importlib import import_module
+from typing import Any, TypeVar, cast
+from urllib.parse import parse_qsl, urlsplit
 
 import rasterio
 from rasterio._err import CPLE_BaseError
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
-from tiledroads.errors import InputError, TiledroadsError, redact
+from tiledroads.errors import InputError, TiledroadsError
+from tiledroads.geo.storage import network
 
 Result = TypeVar("Result")
 
@@ -27,50 +28,59 @@ FIRST_WAIT_S, LONGEST_WAIT_S = 0.05, 8.0
 _PREFIXES = {"s3": "/vsis3/", "gs": "/vsigs/", "az": "/vsiaz/"}
 _UNCACHED = {"CPL_VSIL_CURL_NON_CACHED": "/vsi"}
 _MISSING = re.compile(r"code: (400|404|410)|does not exist|NoSuch|[Rr]ange downloading not supp")
+_UNTRUSTED = re.compile(r"SSL certificate|certificate verif|CERTIFICATE_VERIFY")
 _DENIED = re.compile(r"code: 40[13]|[Dd]enied|[Cc]redentials|AWS_SECRET|[Ss]ignature|Access Key")
 
 # Set once, since `catch_warnings` is not thread-safe. `describe` refuses such files itself.
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
 
-def _without_secrets(record: logging.LogRecord) -> bool:
-    record.msg, record.args = redact(record.getMessage()), None
-    return True
-
-
-for _name in ("", "._base", "._env", "._err", "._io", ".env"):
-    logging.getLogger("rasterio" + _name).addFilter(_without_secrets)
+@contextmanager
+def gdal_errors() -> Iterator[None]:
+    """Raise GDAL's errors as `RasterioError`. Rasterio lets some through under private classes."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, RasterioError) or not type(error).__name__.startswith("CPLE_"):
+            raise
+        raise RasterioError(str(error)) from None
 
 
 def is_remote(path: str) -> bool:
+    """Whether reading `path` takes a network, also from inside an archive."""
     return "://" in path or bool(re.search(r"/vsi(s3|gs|az|adls|oss|swift|curl)", path))
 
 
 @dataclass(frozen=True)
 class Access:
-    """Credentials are not here: each process takes them from its own environment."""
+    """How to open rasters. It holds no credentials: each process has its own."""
 
     sign: Callable[[str], str] | None = None
     requester_pays: bool = False
 
     def url(self, path: str) -> str:
-        if not (self.sign and is_remote(path)):
+        """`path` with a valid signature, if there is a function to sign it."""
+        if not (is_remote(path) and (sign := self.sign or _default_signer(path))):
             return path
         try:
-            return str(self.sign(path))
+            return _signed_anew(path, sign)
         except Exception as error:  # The user's code.
             raise RasterioError(f"the signing function raised {error!r}") from None
 
     def open(self, path: str, *, sidecars: bool = True, **keywords: Any) -> Any:
+        """A rasterio dataset. Without `sidecars`, GDAL looks for no other file beside it."""
         name = _gdal_name(self.url(path))
         options = {}
         if is_remote(path) or not sidecars:  # Listing a big folder takes longer than the read.
             options["GDAL_DISABLE_READDIR_ON_OPEN"] = "TRUE" if sidecars else "EMPTY_DIR"
-        with self.environment(**options):
+        with self.environment(path, **options):
             return rasterio.open(name, **keywords)
 
     def may_have_sidecars(self, path: str) -> bool:
-        """GDAL's own search for them holds the GIL, and takes a failed request for a no."""
+        """Whether a mask, overviews or a world file may lie beside `path`.
+
+        GDAL's own search for them holds the GIL, and takes a failed request for a no.
+        """
         if not (is_remote(path) and urlsplit(path).path.lower().endswith((".tif", ".tiff"))):
             return True
         stem, mark, query = path.partition("?")
@@ -79,7 +89,7 @@ class Access:
             name = stem.rpartition(".")[0] + suffix if suffix == ".tfw" else stem + suffix
             try:
                 self.open(name + mark + query, sidecars=False).close()
-            except GDAL_ERRORS as error:
+            except RasterioError as error:
                 if _MISSING.search(str(error)) or _DENIED.search(str(error)):
                     continue
                 if "not recognized" not in str(error):
@@ -92,7 +102,11 @@ class Access:
             return True
         return False
 
-    def environment(self, **options: str) -> Any:
+    @contextmanager
+    def environment(self, *paths: str, **options: str) -> Iterator[None]:
+        """GDAL's settings for reading `paths`, and any other `options`, within a block."""
+        if not paths or any(is_remote(path) or ".vrt" in path.lower() for path in paths):
+            options |= network.gdal_options()
         options |= {
             "GTIFF_IGNORE_READ_ERRORS": "NO",
             "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO",  # It makes up what a truncated file lacks.
@@ -100,37 +114,42 @@ class Access:
             "GDAL_HTTP_MERGE_CONSECUTIVE_RANGES": "YES",
         }
         unless_set = {
-            "GDAL_HTTP_CONNECTTIMEOUT": "20",
+            "GDAL_HTTP_CONNECTTIMEOUT": str(network.CONNECT_TIMEOUT_S),
             "GDAL_HTTP_LOW_SPEED_TIME": "30",
             "GDAL_HTTP_LOW_SPEED_LIMIT": "1000",
             "GDAL_HTTP_MAX_RETRY": "3",
             "GDAL_HTTP_RETRY_DELAY": str(FIRST_WAIT_S),
-            "GDAL_HTTP_RETRY_CODES": "429,500,502,503,504",
+            "GDAL_HTTP_RETRY_CODES": ",".join(map(str, network.RETRY_STATUSES)),
             "GDAL_MAX_RAW_BLOCK_CACHE_SIZE": str(64 * 2**20),
-            **_gdal_endpoint(),
         }
         if self.requester_pays:
             options["AWS_REQUEST_PAYER"] = "requester"
-        return rasterio.Env(
-            **options, **{k: v for k, v in unless_set.items() if k not in os.environ}
-        )
+        options |= {name: value for name, value in unless_set.items() if name not in os.environ}
+        with rasterio.Env(**options), gdal_errors():
+            yield
 
     def persist(
         self, path: str, what: str, attempt: Callable[[bool], Result], parts: tuple[str, ...] = ()
     ) -> Result:
-        """The result of `attempt(is_retry)`. A failure never turns into empty pixels.
+        """Call `attempt(is_retry)` until it succeeds, or raise an error that names the cause.
 
-        A retry gets past GDAL's cache, which also remembers failures and truncated bodies.
-        `parts` are the other files that it reads, such as a VRT's.
+        `what` names the part of `path` that it reads, such as "the header", and `parts` the other
+        files, such as a VRT's. Only a remote read is tried again. A retry gets past GDAL's cache,
+        which also remembers failures and truncated bodies.
         """
         for number in range(ATTEMPTS):
             try:
-                with self.environment(**_UNCACHED if number else {}):
+                with self.environment(path, *parts, **_UNCACHED if number else {}):
                     return attempt(number > 0)
-            except GDAL_ERRORS as error:
+            except RasterioError as error:
                 cause = str(error.__cause__ or error).rstrip(". \n")
             if not any(map(is_remote, (path, *parts, cause))):
                 raise _local_failure(path, what, cause)
+            if _UNTRUSTED.search(cause):
+                raise InputError(
+                    f"The server of {path} is not trusted: {cause}. "
+                    "Set CURL_CA_BUNDLE to the file of its certificate authority."
+                )
             if number > 2 and _MISSING.search(cause):
                 raise InputError(f"Cannot read {path}: {cause}. Check the URL and the server.")
             if _DENIED.search(cause) and number > (4 if self.sign else 0):
@@ -151,9 +170,9 @@ def opened(path: str, access: Access | None = None) -> Iterator[Any]:
     access = access or Access()
     with access.persist(path, "the header", lambda _: access.open(path)) as dataset:
         try:
-            with access.environment():
+            with access.environment(path, *dataset.files):
                 yield dataset
-        except GDAL_ERRORS as error:
+        except RasterioError as error:
             raise _local_failure(path, "the pixels", str(error.__cause__ or error)) from None
 
 
@@ -174,33 +193,26 @@ def _local_failure(path: str, what: str, cause: str) -> InputError:
     )
 
 
-def quoted(url: str) -> str:
-    """Spaces and other letters as people paste them. What is escaped already stays."""
-    return quote(url, safe=string.punctuation)
-
-
 def _gdal_name(path: str) -> str:
     scheme, found, rest = path.partition("://")
     if scheme in ("http", "https", "ftp"):
-        return "/vsicurl/" + quoted(path)
+        return "/vsicurl/" + network.quoted(path)
     return _PREFIXES[scheme] + rest if found and scheme in _PREFIXES else path
 
 
-def s3_endpoint() -> str | None:
-    """As GDAL, fsspec or the AWS tools would be told it. Any one of them serves all."""
-    if host := os.environ.get("AWS_S3_ENDPOINT"):
-        plain = os.environ.get("AWS_HTTPS", "").upper() in ("NO", "FALSE", "OFF", "0")
-        return host if "://" in host else f"{'http' if plain else 'https'}://{host}"
-    names = "FSSPEC_S3_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"
-    return next(filter(None, map(os.environ.get, names)), None)
+def _signed_anew(url: str, sign: Callable[[str], str]) -> str:
+    """Planetary Computer's `sign` leaves a signed URL as it is, even one that has expired."""
+    signed, bare = str(sign(url)), url.partition("?")[0]
+    if signed != url or bare == url:
+        return signed
+    return url if (signed := str(sign(bare))) == bare else signed
 
 
-def _gdal_endpoint() -> dict[str, str]:
-    if not (endpoint := s3_endpoint()):
-        return {}
-    url = urlsplit(endpoint)
-    return {
-        "AWS_S3_ENDPOINT": url.netloc,
-        "AWS_HTTPS": "YES" if url.scheme == "https" else "NO",
-        "AWS_VIRTUAL_HOSTING": "FALSE",
-    }
+def _default_signer(url: str) -> Callable[[str], str] | None:
+    """Planetary Computer's, if it is installed and the URL's Azure token is about to expire."""
+    query = dict(parse_qsl(urlsplit(url).query))
+    soon = datetime.now(UTC) + timedelta(minutes=1)
+    if "sig" in query and query.get("se", "never") < f"{soon:%FT%T}":
+        with suppress(ImportError):
+            return cast(Callable[[str], str], import_module("planetary_computer").sign)
+    return None

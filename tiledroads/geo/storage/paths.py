@@ -2,10 +2,12 @@
 
 import glob
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import unquote
 
 from tiledroads.errors import InputError, redact
 
@@ -13,19 +15,54 @@ PathLike = str | os.PathLike[str]
 
 RASTER_SUFFIXES = {".tif", ".tiff", ".jp2", ".img", ".png", ".jpg", ".jpeg"}
 
+_GDAL_PREFIXES = {"/vsis3/": "s3://", "/vsigs/": "gs://", "/vsiaz/": "az://", "/vsicurl/": ""}
+
 
 def is_url(name: PathLike) -> bool:
+    """Whether `name` is a URL, or a path in one of GDAL's virtual file systems."""
     return "://" in str(name) or str(name).startswith("/vsi")
 
 
+def plain_name(name: PathLike) -> str:
+    """A `file://` URL as a path, and GDAL's spelling of a URL (`/vsis3/...`) as that URL."""
+    name = os.fspath(name)
+    if name.startswith("file://"):
+        path = re.sub(r"^file://(localhost(?=/))?(/(?=[A-Za-z]:))?", "", name)
+        return path if Path(path).exists() else unquote(path)
+    prefix = next(filter(name.startswith, _GDAL_PREFIXES), None)
+    return _GDAL_PREFIXES[prefix] + name.removeprefix(prefix) if prefix else name
+
+
+def files_behind(name: PathLike) -> list[str]:
+    """`name`, and the files that it may point into, from the innermost. They need not exist.
+
+    That covers `FILE#LAYER`, a member of an archive, and GDAL's `GPKG:FILE:TABLE` and `vrt://`.
+    """
+    name = plain_name(name)
+    if inner := re.fullmatch(r"/vsi(?:zip|tar|gzip)/(.+)|(?:zip|tar|vrt)://([^?]+).*", name):
+        path = re.sub(r"[{}]|!(?=/)", "", inner[1] or inner[2])
+        ends = [match.start() for match in re.finditer(r"(?<=[^/:])[/!]", path)]
+        holders = [plain_name(path[:end]) for end in reversed(ends)]
+        return [name, *files_behind(path), *holders]
+    if dataset := re.fullmatch(r'[A-Za-z_]{3,}:(?!//)(?:"(.+)"|(.+?))(?::[^:]*)?', name):
+        return [name, plain_name(dataset[1] or dataset[2])]
+    return [name, *filter(None, [name.rpartition("#")[0]])]
+
+
 def short_name(name: str) -> str:
-    """Fit to pass on: no folders of this machine, and no secrets."""
-    return redact(name) if is_url(name) else Path(name).name
+    """A name that is fit to pass on: without this machine's folders, or a URL's secrets."""
+    name = redact(plain_name(name))
+    return name if is_url(name) else Path(name).name
 
 
 def expand(name: PathLike) -> list[str]:
-    """Folders and globs in name order, and the lines of an `@list` in theirs."""
-    name = os.fspath(name).removeprefix("file://")
+    """The paths and URLs that `name` stands for.
+
+    A folder or a glob gives its rasters in the order of their names, and an `@list` its lines.
+    """
+    name = plain_name(name) if str(name).startswith("file://") else os.fspath(name)
+    if name.startswith("@") and is_url(name):
+        raise InputError(f"The list {name[1:]} is a URL. Download it, and give @FILE.")
     if is_url(name):
         return [name]
     path = Path(name).expanduser()
@@ -93,5 +130,6 @@ def _listed(path: Path) -> list[str]:
 
 
 def listing(items: list[str], most: int = 200) -> str:
+    """Up to `most` items on indented lines, to follow a colon in a message."""
     more = [f"and {len(items) - most:,} more"] if len(items) > most else []
     return "".join(f"\n  {item}" for item in items[:most] + more)

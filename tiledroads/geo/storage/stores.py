@@ -1,50 +1,82 @@
-"""Files on a local disk or in an object store, through fsspec."""
+"""Files on a disk, a web server or an object store. All but rasters' pixels go through fsspec."""
 
-import os
-from base64 import b64encode
+import logging
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from http.client import HTTPException
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
-from urllib.parse import unquote, urlsplit
-from urllib.request import Request, urlopen
 
 import fsspec
 
-from tiledroads.errors import InputError, TiledroadsError, require
-from tiledroads.geo.storage.access import quoted, s3_endpoint
-from tiledroads.geo.storage.paths import RASTER_SUFFIXES, PathLike
+from tiledroads.errors import InputError, TiledroadsError, redact, require
+from tiledroads.geo.storage import network
+from tiledroads.geo.storage.paths import RASTER_SUFFIXES, PathLike, is_url, plain_name
+
+_log = logging.getLogger("tiledroads")
+
+_RETRY_WAITS_S = (0.1, 0.4, 1.5)
+# The other files of a Shapefile, and whether it can be read without each.
+_SHAPEFILE_PARTS = {".shx": False, ".dbf": False, ".prj": True, ".cpg": True}
 
 
-def locate(name: PathLike, **options: Any) -> tuple[Any, str]:
-    """The file system, and the path within it."""
-    url = str(name)
-    if url.startswith(("http:", "https:", "/vsi")):
-        raise InputError(f"Cannot write to {url}. Give a local path, or s3://BUCKET/KEY.")
+def locate(
+    name: PathLike, *, reading: bool = False, requester_pays: bool = False
+) -> tuple[Any, str]:
+    """The fsspec file system that holds `name`, and the path within it.
+
+    A web server is refused unless it is only for `reading`.
+    """
+    url = plain_name(name)
+    if not is_url(url):
+        return fsspec.filesystem("file"), str(Path(url).expanduser())
+    is_web = url.startswith(("http:", "https:"))
+    if url.startswith("/vsi") or (is_web and not reading):
+        verb = "read" if reading else "write to"
+        raise InputError(f"Cannot {verb} {url}. Give a local path, or s3://BUCKET/KEY.")
+    if is_web:
+        return fsspec.filesystem("http", **network.http_options(url)), network.quoted(url)
+    options = {}
     if url.startswith("s3://"):
         require("s3fs", "s3")
-        options |= {"endpoint_url": s3_endpoint(), "use_listings_cache": False}
+        options = network.s3fs_options(reading=reading, requester_pays=requester_pays)
     try:
-        system, path = fsspec.core.url_to_fs(url, **options) if "://" in url else (None, url)
+        system, path = fsspec.core.url_to_fs(url, **options)
     except (ImportError, ValueError) as error:
         raise InputError(f"Cannot use {url}: {error}.") from None
-    return (system, path) if system else (fsspec.filesystem("file"), str(Path(url).expanduser()))
+    return system, path
 
 
-def is_store_error(error: Exception) -> bool:
-    return isinstance(error, OSError) or type(error).__module__.startswith("botocore")
+def is_store_error(error: BaseException) -> bool:
+    """Whether the disk, the network or the store is at fault, and not the program."""
+    return isinstance(error, OSError) or type(error).__module__.startswith(("botocore", "aiohttp"))
 
 
-def reading_options(requester_pays: bool = False) -> dict[str, Any]:
-    """For s3fs, from what GDAL is told."""
-    is_public = os.environ.get("AWS_NO_SIGN_REQUEST", "").upper() in ("YES", "TRUE", "ON", "1")
-    return {"anon": is_public, "requester_pays": requester_pays}
+def is_denied(error: BaseException) -> bool:
+    """Whether a store refused the credentials, or found none to send."""
+    status = getattr(error, "status", None) or getattr(error.__cause__, "status", None)
+    is_keyless = "Credentials" in type(error).__name__
+    return status in (401, 403) or isinstance(error, PermissionError) or is_keyless
+
+
+@contextmanager
+def writing(name: PathLike) -> Iterator[None]:
+    """Turn any failure of the disk or the store into an error that names the file."""
+    try:
+        yield
+    except Exception as error:
+        if not is_store_error(error):
+            raise
+        cause = getattr(error, "strerror", None) or error
+        raise TiledroadsError(
+            f"Cannot write {name}: {cause}. Check the free space and the permissions."
+        ) from None
 
 
 def objects_in(pattern: str, *, requester_pays: bool) -> list[str]:
-    """The rasters under an s3:// prefix, or those that match a glob."""
-    system, path = locate(pattern + "*" * pattern.endswith("/"), **reading_options(requester_pays))
+    """The URLs of the rasters under an s3:// prefix, or of those that match a glob."""
+    whole = pattern + "*" * pattern.endswith("/")
+    system, path = locate(whole, reading=True, requester_pays=requester_pays)
     try:
         keys = [key for key in system.glob(path) if Path(key).suffix.lower() in RASTER_SUFFIXES]
     except Exception as error:
@@ -56,47 +88,51 @@ def objects_in(pattern: str, *, requester_pays: bool) -> list[str]:
     return sorted(f"s3://{key}" for key in keys)
 
 
-def request_for(url: str, **headers: str) -> Request:
-    """urllib would take a name and password in the URL for part of the host."""
-    parts = urlsplit(quoted(url))
-    login, _, host = parts.netloc.rpartition("@")
-    request = Request(parts._replace(netloc=host).geturl(), headers=headers)
-    if login:
-        secret = b64encode(unquote(login).encode()).decode()
-        request.add_unredirected_header("Authorization", f"Basic {secret}")
-    return request
+def names_in(folder: PathLike) -> set[str]:
+    """The names of what a folder of checkpoints holds: none, if it does not exist yet."""
+    system, path = locate(folder)
+    with writing(folder):
+        if "s3" in system.protocol:
+            # s3fs would ask about the folder's parent, which keys for one prefix may not see.
+            bucket, prefix, _ = system.split_path(path)
+            query = {"Bucket": bucket, "Prefix": prefix and f"{prefix}/", "MaxKeys": 1}
+            try:
+                exists = "Contents" in system.call_s3("list_objects_v2", **query)
+            except PermissionError:
+                _log.warning(f"The keys cannot list {redact(str(folder))}, so nothing is resumed.")
+                exists = False
+        else:
+            exists = system.exists(path)
+        return {PurePosixPath(name).name for name in system.ls(path, False)} if exists else set()
 
 
 def download(url: str, folder: Path) -> Path:
-    """A Shapefile comes with its companions."""
+    """Copy a file into `folder`, and return its path there. A Shapefile comes with its parts."""
     stem, mark, query = url.partition("?")
     target = folder / ("layer" + "".join(Path(stem).suffixes[-2:]))
-    for suffix in ("", ".shx", ".dbf", ".prj") if stem.endswith(".shp") else ("",):
-        name = (stem[:-4] + suffix if suffix else stem) + mark + query
-        path = target.with_suffix(suffix) if suffix else target
-        try:
-            if url.startswith(("http:", "https:")):
-                with urlopen(request_for(name), timeout=60) as reply:
-                    path.write_bytes(reply.read())
-            else:
-                system, key = locate(name, **reading_options() if url.startswith("s3:") else {})
-                system.get_file(key, str(path))
-        except Exception as error:
-            if not (is_store_error(error) or isinstance(error, HTTPException)):
-                raise
-            raise InputError(f"Cannot fetch {name}: {error!r}. Check the URL.") from None
+    _fetch(url, target)
+    if stem.lower().endswith(".shp"):
+        for suffix, is_optional in _SHAPEFILE_PARTS.items():
+            suffix = suffix.upper() if stem.endswith(".SHP") else suffix
+            _fetch(stem[:-4] + suffix + mark + query, target.with_suffix(suffix), is_optional)
     return target
 
 
-@contextmanager
-def writing(name: PathLike) -> Iterator[None]:
-    """Name the file in any failure of the disk or the store."""
-    try:
-        yield
-    except Exception as error:
-        if not is_store_error(error):
-            raise
-        cause = getattr(error, "strerror", None) or error
-        raise TiledroadsError(
-            f"Cannot write {name}: {cause}. Check the free space and the permissions."
-        ) from None
+def _fetch(url: str, target: Path, is_optional: bool = False) -> None:
+    system, key = locate(url, reading=True)
+    for wait in (*_RETRY_WAITS_S, None):
+        try:
+            system.get_file(key, str(target))
+            return
+        except Exception as error:
+            if not is_store_error(error):
+                raise
+            # Where it may not be listed, a bucket denies a file that it does not have.
+            is_absent = isinstance(error, FileNotFoundError) or is_denied(error)
+            if is_absent and is_optional:
+                target.unlink(missing_ok=True)
+                return
+            if is_absent or wait is None:
+                cause = "it does not exist" if isinstance(error, FileNotFoundError) else error
+                raise InputError(f"Cannot fetch {url}: {cause}. Check the URL.") from None
+            time.sleep(wait)

@@ -93,8 +93,9 @@ def set_default_style(path: Path, layer: str, qml: str) -> None:
         database.execute(
             "INSERT INTO layer_styles (f_table_catalog, f_table_schema, f_table_name, "
             "f_geometry_column, styleName, styleQML, styleSLD, useAsDefault, description, owner) "
-            "SELECT '', '', :layer, 'geometry', :name, :qml, '', 1, :note, '' "
-            "WHERE NOT EXISTS (SELECT 1 FROM layer_styles WHERE f_table_name = :layer)",
+            "SELECT '', '', :layer, column_name, :name, :qml, '', 1, :note, '' "
+            "FROM gpkg_geometry_columns WHERE table_name = :layer AND NOT EXISTS "
+            "(SELECT 1 FROM layer_styles WHERE f_table_name = :layer AND useAsDefault)",
             values,
         )
 

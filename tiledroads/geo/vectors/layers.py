@@ -24,6 +24,7 @@ from tiledroads.geo.vectors import geopackage
 from tiledroads.geo.vectors.styles import Style, to_qml
 
 SUFFIXES = (".gpkg", ".parquet", ".geojson", ".fgb", ".shp")
+OSM_SUFFIXES = (".osm", ".pbf")
 TABLE_SUFFIXES = (".gpkg", ".csv")
 
 # A spreadsheet would run text that starts so. An apostrophe before it keeps it text.
@@ -103,8 +104,9 @@ def write_layers(path: Path, layers: Mapping[str, VectorLayer], about: dict[str,
 
 def check_crs(suffix: str, crs: CRS | None) -> None:
     """Refuse a format that cannot hold coordinates in `crs`."""
-    if suffix == ".geojson" and crs is None:
-        raise InputError("GeoJSON is in degrees, and the imagery has no CRS. Write a .gpkg file.")
+    if suffix in (".geojson", *OSM_SUFFIXES) and crs is None:
+        kind = "GeoJSON" if suffix == ".geojson" else "OpenStreetMap data"
+        raise InputError(f"{kind} is in degrees, and the imagery has no CRS. Write a .gpkg file.")
 
 
 def _write_with_gdal(path: Path, name: str, layer: VectorLayer, about: dict[str, Any]) -> None:
