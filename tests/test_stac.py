@@ -129,6 +129,7 @@ def test_file_links_and_links_in_a_circle(tmp_path):
     assert paths(source) == [(str(folder / "a.tif"),), (str(folder / "b.tif"),)]
 
 
+@pytest.mark.filterwarnings("ignore:Server does not conform")
 def test_an_api_with_no_search_that_fails_at_first():
     extent = {"spatial": {"bbox": [[0, 0, 1, 1]]}, "temporal": {"interval": [[None, None]]}}
     links = ("items", "ROOT/collections/c/items"), ("root", "ROOT/")

@@ -101,6 +101,7 @@ def private_site(tmp_path_factory):
         yield folder, url, certificate
 
 
+@pytest.mark.filterwarnings("ignore:Unverified HTTPS")
 @pytest.mark.parametrize(
     "name", ["CURL_CA_BUNDLE", "SSL_CERT_FILE", "AWS_CA_BUNDLE", "GDAL_HTTP_UNSAFESSL", "NONE"]
 )

@@ -23,8 +23,8 @@ CONNECT_TIMEOUT_S, READ_TIMEOUT_S = 20, 60
 RETRY_STATUSES = (429, 500, 502, 503, 504)
 
 _ENDPOINTS = ("FSSPEC_S3_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")
-_CA_BUNDLES = ["GDAL_CURL_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"]
-_CA_BUNDLES += ["AWS_CA_BUNDLE", "REQUESTS_CA_BUNDLE"]
+_GDAL_CA_BUNDLES = ["GDAL_CURL_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"]
+_CA_BUNDLES = [*_GDAL_CA_BUNDLES, "AWS_CA_BUNDLE", "REQUESTS_CA_BUNDLE"]
 _LOGGERS_OF_URLS = (
     *("rasterio" + part for part in ("", "._base", "._env", "._err", "._io", ".env")),
     *("urllib3" + part for part in (".connectionpool", ".poolmanager", ".util.retry")),
@@ -81,9 +81,9 @@ def proxies() -> dict[str, str]:
 
 def gdal_options() -> dict[str, str]:
     """The settings that were given under other libraries' names, under GDAL's."""
-    options = {}
+    options: dict[str, str] = {}
     if isinstance(bundle := trusted_certificates(), str):
-        options["GDAL_CURL_CA_BUNDLE"] = bundle
+        options |= dict.fromkeys(_GDAL_CA_BUNDLES, bundle)  # Which wins depends on its version.
     if endpoint := s3_endpoint():
         url = urlsplit(endpoint)
         options["AWS_S3_ENDPOINT"] = url.netloc + url.path.rstrip("/")
