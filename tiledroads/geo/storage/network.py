@@ -4,6 +4,7 @@ Each library has its own names for the S3 endpoint and for the certificates to t
 sets any one of them, and this module passes it on to the others.
 """
 
+import atexit
 import logging
 import os
 import re
@@ -12,7 +13,7 @@ import string
 import tempfile
 from functools import cache
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 from urllib.parse import quote, urlsplit
 
 from rasterio.env import get_gdal_config
@@ -62,7 +63,7 @@ def trusted_certificates() -> str | bool:
     named = filter(None, map(_setting, _CA_BUNDLES))
     files = sorted({Path(name).resolve() for name in named if Path(name).is_file()})
     if len(files) > 1:
-        return _joined(tuple(files)).name
+        return _joined(tuple(files))
     return str(files[0]) if files else True
 
 
@@ -134,12 +135,13 @@ def _tls_context(trusted: str | bool, certificate: tuple[str, str] | None) -> ss
 
 
 @cache
-def _joined(files: tuple[Path, ...]) -> IO[bytes]:
+def _joined(files: tuple[Path, ...]) -> str:
     """One temporary file of several, which lasts as long as the process."""
-    joined = tempfile.NamedTemporaryFile(prefix="tiledroads-", suffix=".pem")  # noqa: SIM115
-    joined.write(b"\n".join(file.read_bytes() for file in files))
-    joined.flush()
-    return joined
+    handle, name = tempfile.mkstemp(prefix="tiledroads-", suffix=".pem")
+    atexit.register(Path(name).unlink, missing_ok=True)
+    with os.fdopen(handle, "wb") as joined:
+        joined.write(b"\n".join(file.read_bytes() for file in files))
+    return name
 
 
 def _setting(name: str) -> str | None:

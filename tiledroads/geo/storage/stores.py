@@ -133,6 +133,8 @@ def _fetch(url: str, target: Path, is_optional: bool = False) -> None:
                 target.unlink(missing_ok=True)
                 return
             if is_absent or wait is None:
-                cause = "it does not exist" if isinstance(error, FileNotFoundError) else error
-                raise InputError(f"Cannot fetch {url}: {cause}. Check the URL.") from None
+                cause = "it does not exist" if isinstance(error, FileNotFoundError) else str(error)
+                raise InputError(
+                    f"Cannot fetch {url}: {cause or 'it timed out'}. Check the URL."
+                ) from None
             time.sleep(wait)
