@@ -10,6 +10,7 @@ from .jobs.roads.clusters import ClusterSheet as ClusterSheet
 from .jobs.roads.clusters import clusters as clusters
 from .jobs.roads.evaluate import evaluate as evaluate
 from .jobs.roads.lazy import road_mask as road_mask
+from .jobs.roads.lazy import road_probability as road_probability
 from .jobs.roads.network import RoadNetwork as RoadNetwork
 from .jobs.roads.pipeline import estimate as estimate
 from .jobs.roads.pipeline import extract as extract

@@ -14,7 +14,11 @@ from contextlib import contextmanager
 KEYWORDS: dict[str, str] = {"--dry-run": "estimate()"}
 """Python's spelling of switches, choices and renamed flags. Declaring an option adds to it."""
 
-_URL_SECRETS = re.compile(r"(://)(?:[^/\s]*@)?([^\s?]*)(?:\?[^\s'\"]*)?")
+_URL_SECRETS = re.compile(
+    r"(://|(?<=http):/|(?<=https):/|(?<=ftp):/)"  # `Path` leaves a URL one slash.
+    r"(?:[^/\s:@]*:(?!\d+(?:[/?\s]|$))[^\n@]*@(?:[^/\s]*@)?|[^/\s]*@)?"  # A user and a password.
+    r"([^\s?]*)(?:\?[^\s'\"]*)?"  # The host and path, and a query.
+)
 # GDAL also names a file without the rest of its URL.
 _BARE_QUERY = re.compile(r"\?[\w.%-]+=[^\s'\"]*")
 _FLAG_AND_WORD = re.compile(

@@ -431,8 +431,13 @@ class SceneOptions(TileOptions, ImageryOptions):
 
 
 @dataclass(kw_only=True)
-class JobOptions(ShowsProgress, WritesFiles, SceneOptions, FromImagery):
-    """What every job that the driver runs takes. A job adds its outputs and its own options."""
+class RunOptions(ShowsProgress, WritesFiles, SceneOptions):
+    """What the driver needs of any job's options."""
+
+
+@dataclass(kw_only=True)
+class JobOptions(RunOptions, FromImagery):
+    """The base of a job that reads one `source`. It adds its outputs and its own options."""
 # fmt: on
 
 

@@ -80,8 +80,9 @@ def _parameter(spec: Field[Any]) -> inspect.Parameter:
     shown = {"metavar": metadata["metavar"] or None, "help": metadata["help"]}
     default = inspect.Parameter.empty if spec.default is MISSING else spec.default
     kind: Any = bool if isinstance(default, bool) else str | None
+    if metadata["metavar"].endswith("..."):
+        kind = list[str] | None
     if metadata["role"] == "source":
-        kind = list[str] if metadata["metavar"].endswith("...") else str
         return _keyword(spec.name, default, Annotated[kind, typer.Argument(**shown)])
     flags = [metadata.get("flag", flag(spec.name)), *["-o"] * (spec.name == "output")]
     info = typer.Option(*flags, rich_help_panel=metadata["group"], **shown)
@@ -92,3 +93,23 @@ def _keyword(name: str, default: Any, annotation: Any) -> inspect.Parameter:
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
     )
+
+
+def with_repeated_flags(arguments: list[str]) -> list[str]:
+    """Spell `--before a b` as `--before a --before b`, which is all that Typer understands."""
+    several = {
+        flag(spec.name)
+        for command in all_commands()
+        if arguments[:1] == [command.name]
+        for spec in fields(command.options)
+        if spec.metadata["metavar"].endswith("...")
+    }
+    spelt: list[str] = []
+    current = ""
+    for word in arguments:
+        if word.startswith("-"):
+            current = word
+        elif current in several and spelt[-1] != current:
+            spelt.append(current)
+        spelt.append(word)
+    return spelt

@@ -13,7 +13,7 @@ import typer
 from typer.main import get_command
 
 import tiledroads
-from tiledroads.cli.commands import all_commands, as_function
+from tiledroads.cli.commands import all_commands, as_function, with_repeated_flags
 from tiledroads.cli.terminal import LogToStderr
 from tiledroads.errors import InputError, TiledroadsError, speaking_flags
 
@@ -52,7 +52,7 @@ def run(arguments: list[str]) -> int:
     """Run a command line, and return its exit code."""
     logging.getLogger("tiledroads").handlers = [LogToStderr()]
     try:
-        get_command(app).main(arguments, prog_name="tiledroads")
+        get_command(app).main(with_repeated_flags(arguments), prog_name="tiledroads")
     except TiledroadsError as error:
         typer.echo(f"Error: {error}", err=True)
         return 2 if isinstance(error, InputError) else 1

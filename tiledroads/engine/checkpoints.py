@@ -28,7 +28,7 @@ from tiledroads.engine.run import Engine, TileWork
 from tiledroads.engine.store import Folder, Store, is_whole, pack, unpack
 from tiledroads.errors import redact
 from tiledroads.geo.box import Box
-from tiledroads.geo.rasters.fingerprints import stamp
+from tiledroads.geo.rasters.fingerprints import fingerprint
 from tiledroads.geo.rasters.mosaic import Mosaic
 from tiledroads.geo.storage.paths import PathLike, is_url
 from tiledroads.geo.storage.stores import writing
@@ -227,12 +227,12 @@ def fingerprints_of(mosaic: Mosaic) -> list[str]:
     """For each source, a hash that changes when its file does."""
     pool = ThreadPoolExecutor(16)
     try:
-        stamps = list(pool.map(stamp, mosaic.sources))
+        found = list(pool.map(fingerprint, mosaic.sources))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
-    if None in stamps:
+    if None in found:
         _log.warning(
-            f"There is no telling whether {redact(mosaic.sources[stamps.index(None)].path)} "
+            f"There is no telling whether {redact(mosaic.sources[found.index(None)].path)} "
             "changes between runs, so its regions are never resumed."
         )
-    return [digest(known or uuid4()) for known in stamps]
+    return [digest(known or uuid4()) for known in found]

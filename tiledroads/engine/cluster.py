@@ -1,6 +1,7 @@
 """Running a job on a `distributed` cluster. A region is one task there."""
 
 import pickle
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
@@ -12,6 +13,7 @@ from uuid import uuid4
 
 import cloudpickle
 import cv2
+from dask.base import is_dask_collection
 
 from tiledroads.engine.layers import Region
 from tiledroads.engine.run import Engine, Item, Result, TileWork, as_finished, compute, embedded
@@ -25,8 +27,10 @@ _FETCHING = Lock()
 
 @contextmanager
 def engine_for(options: EngineOptions) -> Iterator[Engine]:
-    """The cluster of `client` or `--scheduler`, or else threads in this process."""
+    """The cluster of `client`, of `--scheduler` or of a Dask-backed source; else threads here."""
     client = options.client
+    if client is None and not (options.scheduler or options.workers):
+        client = _client_of_arrays(options)
     if client is None and not options.scheduler:
         with embedded(options.workers) as threads:
             yield threads
@@ -59,6 +63,19 @@ def engine_for(options: EngineOptions) -> Iterator[Engine]:
             raise TiledroadsError(
                 "The cluster dropped the work. Check the scheduler, and run the same command again."
             ) from None
+
+
+def _client_of_arrays(options: EngineOptions) -> Any:
+    """The client that Dask itself would compute the user's arrays with, if there is one."""
+    given = options.with_role("source", "input").values()
+    listed = [item for value in given for item in (value if type(value) is list else [value])]
+    if "distributed" not in sys.modules or not any(map(is_dask_collection, listed)):
+        return None
+    from distributed import default_client
+
+    with suppress(ValueError):  # There is none.
+        return default_client()
+    return None
 
 
 @dataclass(frozen=True)

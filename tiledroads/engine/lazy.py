@@ -2,47 +2,55 @@
 
 from collections.abc import Callable
 from typing import Any, TypeVar
+from uuid import uuid4
 
-import dask
 import dask.array as da
 import numpy as np
+from dask.delayed import delayed
+from numpy.typing import DTypeLike, NDArray
 
-from tiledroads.engine.layers import ALIGN, Layer, Region, gather
+from tiledroads.engine.layers import Layer, Region, gather
 from tiledroads.engine.run import compute
 from tiledroads.geo.box import Box
 from tiledroads.kernels.arrays import Bytes
 
 Fitted = TypeVar("Fitted")
 
-_CHUNK = 4096
-
 
 def lazy_raster(
-    fit: Callable[[], Fitted], layer_of: Callable[[Fitted, Region], Layer], extent: Box, tile: int
+    fit: Callable[[], Fitted],
+    pixels: Callable[[Fitted, Box], NDArray[Any]],
+    extent: Box,
+    *,
+    chunk: int,
+    dtype: DTypeLike,
+    name: str,
 ) -> da.Array:
-    """The first plane of a layer. Nothing is fitted or read until it is computed."""
-    delayed: Any = dask.delayed  # type: ignore[attr-defined]
-    fitted = delayed(lambda: fit(), pure=False)()
+    """A (row, column) array over `extent`, in squares of `chunk` pixels.
 
-    def chunk(box: Box) -> da.Array:
-        def pixels(fitted: Fitted) -> Bytes:
-            region = Region(box, tile)
-            return plane_of(lambda region: layer_of(fitted, region), region)[
-                (box & extent).within(box)
-            ]
+    Nothing is read until it is computed. Then `fit()` runs once, and `pixels(fitted, box)` for
+    each square. `name` is what Dask's dashboard calls the tasks.
+    """
 
-        task = delayed(pixels, pure=False)(fitted)
-        array: da.Array = da.from_delayed(task, (box & extent).shape, np.uint8)
-        return array
+    def fit_scene() -> Fitted:
+        return fit()
 
-    rows: dict[int, list[da.Array]] = {}
-    for box in extent.snapped(ALIGN).split(_CHUNK):
-        rows.setdefault(box.top, []).append(chunk(box))
-    whole: da.Array = da.block(list(rows.values()))
-    return whole
+    def square(fitted: Fitted, block_info: Any = None) -> NDArray[Any]:
+        (top, bottom), (left, right) = block_info[None]["array-location"]
+        return pixels(fitted, Box(top, left, bottom, right).moved(*extent.corner))
+
+    array: da.Array = da.map_blocks(
+        square,
+        delayed(fit_scene, pure=False)(),
+        chunks=da.core.normalize_chunks(chunk, extent.shape),
+        meta=np.empty((0, 0), dtype),
+        name=f"{name}-{uuid4().hex}",
+    )
+    return array
 
 
 def plane_of(layer_of: Callable[[Region], Layer], region: Region) -> Bytes:
+    """Compute the first plane of a layer over a region, on this thread."""
     plane = np.empty(region.core.shape, np.uint8)
     tiles = compute(lambda r: gather(lambda *both: both, layer_of(r), reach=0), region)
     for tile, block in tiles:

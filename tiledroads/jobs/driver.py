@@ -17,15 +17,16 @@ from tiledroads.engine.checkpoints import Checkpoints, checkpoints_for
 from tiledroads.engine.cluster import engine_for
 from tiledroads.engine.layers import Region
 from tiledroads.engine.run import Engine, TileWork
+from tiledroads.geo.rasters.fingerprints import files_of
 from tiledroads.geo.rasters.mosaic import Mosaic
 from tiledroads.geo.storage.outputs import Staging, check_distinct, check_output, suffix_of
 from tiledroads.geo.vectors.layers import check_crs
 from tiledroads.jobs.records import RegionRecords
 from tiledroads.jobs.size import size_of
 from tiledroads.jobs.timings import timed
-from tiledroads.options import JobOptions, Options
+from tiledroads.options import Options, RunOptions
 
-Chosen = TypeVar("Chosen", bound=JobOptions)
+Chosen = TypeVar("Chosen", bound=RunOptions)
 Result = TypeVar("Result")
 
 
@@ -127,7 +128,7 @@ class Run:
 
 def run_job(job: Job[Any, Result]) -> Result:
     """Run a job from its plan to its published outputs."""
-    options: JobOptions = job.options
+    options: RunOptions = job.options
     timings: dict[str, float] = {}
     with timed(timings, "plan"):
         _plan_and_check(job, options)
@@ -177,10 +178,12 @@ def check_outputs(options: Options, inputs: Iterable[object] = ()) -> None:
         check_output(outputs[spec.name], spec.metadata["suffixes"], overwrite=overwrite)
 
 
-def _plan_and_check(job: Job[Any, Any], options: JobOptions) -> None:
+def _plan_and_check(job: Job[Any, Any], options: RunOptions) -> None:
     check_outputs(options)  # At once: planning may read thousands of headers.
     job.plan()
     outputs = options.with_role("output").values()
-    check_distinct(outputs, job.inputs())
+    if outputs:
+        members = (file for source in job.mosaic.sources for file in files_of(source))
+        check_distinct(outputs, [*job.inputs(), *members])
     for name in outputs:
         check_crs(suffix_of(name), job.mosaic.output_crs)

@@ -7,10 +7,11 @@ from typing import Any
 import geopandas as gpd
 
 from tiledroads.geo.vectors.layers import VectorLayer, attributes_of, table_of
+from tiledroads.jobs.notebook import ShowsShapes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class NetworkResult:
+class NetworkResult(ShowsShapes):
     """The GeoDataFrames are loaded on first use. Edits to them reach every later output."""
 
     stored: dict[str, VectorLayer]
@@ -37,6 +38,11 @@ class NetworkResult:
     def summary(self) -> dict[str, Any]:
         """The totals, as --json prints them."""
         return dict(self.totals)
+
+    def _main_layer(self) -> tuple[gpd.GeoDataFrame, str]:
+        if hasattr(self, "changes"):
+            return self.changes, "status"
+        return self.edges, "confidence"
 
 
 def edited_layers(result: object, stored: dict[str, VectorLayer]) -> dict[str, VectorLayer]:

@@ -11,10 +11,11 @@ from tiledroads.geo.box import Box
 from tiledroads.geo.rasters.classes import Category
 from tiledroads.geo.rasters.cog import read_back
 from tiledroads.geo.rasters.mosaic import Mosaic
+from tiledroads.jobs.notebook import ShowsClasses
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ClassMap:
+class ClassMap(ShowsClasses):
     """A class raster. Its pixels stay on disk until they are asked for."""
 
     path: str | Path

@@ -13,6 +13,7 @@ from tiledroads.errors import InputError
 from tiledroads.geo.storage.outputs import Staging
 from tiledroads.geo.storage.paths import PathLike
 from tiledroads.jobs.driver import check_outputs
+from tiledroads.jobs.notebook import ShowsPicture
 from tiledroads.jobs.roads.fit import Clusters, fit_on_sample
 from tiledroads.jobs.roads.options import ClustersOptions, RoadOptions
 from tiledroads.jobs.roads.plan import plan_run
@@ -27,7 +28,7 @@ _INK, _ACCENT, _PAPER = (30, 30, 30), (200, 60, 0), 255
 
 
 @dataclass(frozen=True, eq=False)
-class ClusterSheet:
+class ClusterSheet(ShowsPicture):
     """Fitted clusters, numbered from 1 (dark to bright) as `road_clusters` takes them."""
 
     fit: Clusters
@@ -78,7 +79,7 @@ def clusters(options: ClustersOptions) -> ClusterSheet:
     plan = plan_run(options.source, chosen)
     mosaic = plan.mosaic
     check_outputs(options, mosaic.paths)
-    with engine_for(chosen) as engine:
+    with engine_for(options) as engine:
         windows = sample_windows(mosaic, engine, chosen.seed)
         if not windows:
             raise InputError("Every pixel is no-data. Check the source, or give another --nodata.")

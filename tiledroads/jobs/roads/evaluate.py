@@ -69,7 +69,7 @@ def evaluate(options: EvaluateOptions) -> Evaluation:
 
     totals: list[Pairs] = [Counter(), Counter()]
     nodes = []
-    with engine_for(chosen) as engine:
+    with engine_for(options) as engine:
         stages = Stages.of(plan, fit_scene(plan, chosen, engine), chosen)
         if is_raster(truth):
             overlay = mosaic.overlay(truth, chosen)

@@ -18,6 +18,7 @@ from tiledroads.geo.rasters.mosaic import Mosaic
 from tiledroads.geo.storage.outputs import Staging
 from tiledroads.geo.storage.paths import PathLike
 from tiledroads.geo.vectors import layers as vectors
+from tiledroads.jobs.notebook import ShowsShapes
 from tiledroads.jobs.result import edited_layers
 from tiledroads.jobs.vehicles.roads import Roads
 from tiledroads.kernels.arrays import Floats, Ints
@@ -38,7 +39,7 @@ class OnRoads:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Traffic:
+class Traffic(ShowsShapes):
     """The vehicles in the imagery. docs/vehicles.md describes the columns.
 
     The GeoDataFrames are made on first use. Writing streams, and makes none.
@@ -64,6 +65,9 @@ class Traffic:
 
     def summary(self) -> dict[str, Any]:
         return dict(self.totals)
+
+    def _main_layer(self) -> tuple[gpd.GeoDataFrame, str]:
+        return self.vehicles, "class"
 
     def __len__(self) -> int:
         return len(self.boxes)
