@@ -82,7 +82,7 @@ def _parameter(spec: Field[Any]) -> inspect.Parameter:
     kind: Any = bool if isinstance(default, bool) else str | None
     if metadata["metavar"].endswith("..."):
         kind = list[str] | None
-    if metadata["role"] == "source":
+    if metadata["role"] == "source" and "flag" not in metadata:
         return _keyword(spec.name, default, Annotated[kind, typer.Argument(**shown)])
     flags = [metadata.get("flag", flag(spec.name)), *["-o"] * (spec.name == "output")]
     info = typer.Option(*flags, rich_help_panel=metadata["group"], **shown)
