@@ -24,10 +24,11 @@ CELL = 4
 PLANES = 7
 """The logit that a cell is in the middle of a vehicle, and the six numbers of `encode`."""
 REACH = 128
-"""Covers the network's receptive field and half of the longest vehicle, in pixels."""
+"""Covers the network's receptive field and the search for doubles, in pixels."""
 
 _USUAL = np.array([23.0, 9.5])
-_LONGEST, _FARTHEST = 96, 6
+_LONGEST, _FARTHEST, _NEAR = 120, 6, 48
+"""Pixels: a vehicle's length, a box's centre from its cell, and two boxes of one vehicle apart."""
 _GAIN = np.array([0.5, 0.5, 4, 4, 4, 4])
 """The output is in sixteenths, from -8 to 8."""
 
@@ -82,7 +83,7 @@ def without_doubles(found: Floats) -> Floats:
 
     It goes even if the other does too, so that the outcome depends only on what is near.
     """
-    first, second = KDTree(found[:, :2]).query_pairs(_LONGEST / 2, output_type="ndarray").T
+    first, second = KDTree(found[:, :2]).query_pairs(_NEAR, output_type="ndarray").T
     apart = (found[first, :2] - found[second, :2]).T
     first_holds, second_holds = (
         np.abs(within(found[one], *apart)).max(axis=0) < 1 for one in (first, second)

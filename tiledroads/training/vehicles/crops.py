@@ -44,7 +44,9 @@ def random_crop(scene: Scene, rng: Generator) -> tuple[Floats, Floats, Floats, F
     linear = scale * turn * [rng.choice([-1, 1]), 1]
     centre = rng.uniform(0.55 * CROP, np.subtract(scene.known.shape, 0.55 * CROP))
     if len(scene.boxes) and rng.random() < 0.4:
-        centre = rng.choice(scene.boxes)[:2] + rng.uniform(-0.5, 0.5, 2) * CROP
+        lengths = scene.boxes[:, 2] ** 2  # Buses and lorries are rare, so they count for more.
+        centre = rng.choice(scene.boxes, p=lengths / lengths.sum())[:2]
+        centre = centre + rng.uniform(-0.5, 0.5, 2) * CROP
     corner = centre - linear @ [CROP / 2, CROP / 2]
 
     def warped(plane: Bytes, step: int, border: int) -> Floats:
@@ -88,9 +90,9 @@ def _another_camera(image: Floats, rng: Generator) -> Floats:
     image += np.float32(rng.uniform(-0.3, 0.3)) * np.abs(image)
     if rng.random() < 0.2:  # Burnt-out highlights.
         image = np.minimum(image, np.float32(rng.uniform(0.9, 2)))
-    if (focus := rng.random()) < 0.55:
+    if (focus := rng.random()) < 0.45:
         soft = np.asarray(cv2.GaussianBlur(image, (5, 5), rng.uniform(0.4, 1.2)), np.float32)
-        image = soft if focus < 0.42 else image + np.float32(rng.random()) * (image - soft)
+        image = soft if focus < 0.3 else image + np.float32(rng.random()) * (image - soft)
     if rng.random() < 0.35:
         grain = rng.standard_normal((CROP, CROP, 1), np.float32)
         image += np.float32(rng.uniform(0.02, 0.15)) * grain

@@ -32,9 +32,13 @@ def draw_scene(
     for lay, most in ((ground.building, 5), (ground.car_park, 2), (ground.street, 3)):
         for _ in range(rng.integers(lay is ground.street, most + 1)):
             rows += lay(pen.at(_anywhere(rng), any_heading(rng)), rng)
+    yard = (
+        ground.depot(pen.at(_anywhere(rng), any_heading(rng)), rng) if rng.random() < 0.2 else None
+    )
     _weather(pen.image, before, _backdrop(rng, backdrops), rng)
 
-    wanted = [spot for row in rows[::-1] for spot in _traffic(row, vehicle, rng)]
+    wanted = list(_traffic(yard, vehicle, rng, heavy=1)) if yard else []
+    wanted += [spot for row in rows[::-1] for spot in _traffic(row, vehicle, rng)]
     wanted += [(pen.at(_anywhere(rng), any_heading(rng)), vehicle(rng, 0.02)) for _ in range(12)]
     vehicles = [spot for spot in wanted if _claim(taken, *spot)]
     wanted = [(pen.at(_anywhere(rng), any_heading(rng)), any_clutter(rng)) for _ in range(45)]
@@ -51,7 +55,26 @@ def draw_scene(
             size = (body.length + 0.1) / PIXEL, (body.width + 0.1) / PIXEL
             boxes.append((row, column, *size, np.angle(place.heading)))
     image = cv2.GaussianBlur(pen.image, (5, 5), rng.uniform(0.45, 0.9))
-    return np.asarray(image, np.uint8), np.reshape(boxes, (-1, 5))
+    return _photographed(np.asarray(image, np.uint8), rng), np.reshape(boxes, (-1, 5))
+
+
+def _photographed(image: Bytes, rng: Generator) -> Bytes:
+    """With crushed or hazy blacks, and often at coarser pixels, sharpened and compressed."""
+    black = rng.uniform(0, 45) if rng.random() < 0.4 else -rng.uniform(0, 60)
+    tones = (np.arange(256) - black) * 255 / (rng.uniform(215, 270) - black)
+    image = np.asarray(cv2.LUT(image, tones.clip(0, 255).astype(np.uint8)), np.uint8)
+    if rng.random() < 0.5:
+        return image
+    side = round(_METRES / rng.uniform(0.18, 0.34))
+    coarse = cv2.resize(image, (side, side), interpolation=cv2.INTER_AREA)
+    coarse = cv2.GaussianBlur(coarse, (5, 5), rng.uniform(0.2, 1))
+    sharpening = rng.uniform(0, 1)
+    coarse = cv2.addWeighted(coarse, 1 + sharpening, cv2.blur(coarse, (5, 5)), -sharpening, 0)
+    grainy = (coarse + rng.normal(0, rng.uniform(0, 5), (side, side, 1))).clip(0, 255)
+    quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(60, 96))]
+    stored = cv2.imdecode(cv2.imencode(".jpg", grainy.astype(np.uint8), quality)[1], 1)
+    assert stored is not None
+    return np.asarray(cv2.resize(stored, (SIDE, SIDE), interpolation=cv2.INTER_CUBIC), np.uint8)
 
 
 def _anywhere(rng: Generator) -> complex:
@@ -78,14 +101,20 @@ def _shade(image: Bytes, factor: Floats) -> None:
     image[:] = (image * factor).clip(0, 255)
 
 
-def _traffic(row: ground.Row, vehicle: Maker, rng: Generator) -> Iterator[tuple[Pen, Body]]:
+def _traffic(
+    row: ground.Row, vehicle: Maker, rng: Generator, heavy: float = 0
+) -> Iterator[tuple[Pen, Body]]:
+    """Vehicles along a row. `heavy` is the share of buses and lorries, if they park across it."""
     pen, length, is_across = row
     fullness, gap = rng.choice([0.1, 0.3, 0.6, 0.95]), rng.uniform(0.3, 3)
-    slant = 1j * np.exp(1j * rng.choice([0, 0, 0, 0.5])) if is_across else 1
+    if is_across and rng.random() < 0.4:
+        fullness = 0.95
+    bay = 3.6 if heavy else rng.choice([2.5, rng.uniform(2.2, 2.9)])
+    slant = 1j * np.exp(1j * rng.choice([0, 0, 0, 0.5, 0.75])) if is_across else 1
     reached = 0.0
     while reached < length:
-        body = vehicle(rng, 0 if is_across else 0.08)
-        room = 2.5 / slant.imag if is_across else body.length + gap * rng.uniform(0.7, 1.3)
+        body = vehicle(rng, heavy if is_across else 0.1)
+        room = bay / slant.imag if is_across else body.length + gap * rng.uniform(0.7, 1.3)
         if rng.random() < fullness:
             turn = slant * rng.choice([1, -1]) * np.exp(1j * rng.normal(0, 0.03))
             yield pen.at(reached + room / 2 + 1j * rng.normal(0, 0.25), turn), body
@@ -114,7 +143,7 @@ def _cast_shadows(pen: Pen, solids: list[tuple[Pen, Body]], rng: Generator) -> N
         under.at(place.origin, place.heading).fill(outline, 255)
     for _ in range(rng.integers(20)):  # Of lamp posts.
         cast.at(_anywhere(rng)).fill(slab(0, 0.2, 0.2), 255, 8, (slab(0, 0.2, 0.2), 0))
-    depth = rng.uniform(0.3, 0.88) if rng.random() < 0.68 else 0
+    depth = rng.uniform(0.3, 0.95) if rng.random() < 0.72 else 0
     _darken(pen.image, cast.image, depth, rng.uniform(0.5, 1.2))
     _darken(pen.image, under.image, rng.uniform(0.1, 0.7), rng.uniform(1, 3))
 

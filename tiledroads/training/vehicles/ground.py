@@ -58,8 +58,8 @@ def _sign(pen: Pen, white: Floats, rng: Generator) -> None:
 
 
 def car_park(pen: Pen, rng: Generator) -> list[Row]:
-    length, count, asphalt = rng.uniform(15, 55), rng.integers(2, 6), grey(rng, 25, 210, 0.05)
-    offsets = np.cumsum(np.resize([rng.uniform(9, 12), rng.uniform(4.9, 5.8)], count)) - 15
+    length, count, asphalt = rng.uniform(15, 65), rng.integers(2, 8), grey(rng, 25, 210, 0.05)
+    offsets = np.cumsum(np.resize([rng.uniform(9, 12), rng.uniform(4.6, 5.8)], count)) - 22
     pen, white = pen.at(-length / 2), asphalt + rng.uniform(0, 150)
     pen.fill(slab(-2, length + 2, np.ptp(offsets) + 10) + 0.5j * offsets[[0, -1]].sum(), asphalt)
     rows = [pen.at(1j * offset) for offset in offsets]
@@ -71,6 +71,16 @@ def car_park(pen: Pen, rng: Generator) -> list[Row]:
             if rng.random() < 0.2:
                 row.fill(slab(0.8, 1.7, rng.uniform(1, 3), 1) + start, asphalt * 0.8)
     return [(row, length, True) for row in rows]
+
+
+def depot(pen: Pen, rng: Generator) -> Row:
+    """A yard where buses and lorries stand side by side."""
+    length, asphalt = rng.uniform(15, 50), grey(rng, 40, 210, 0.05)
+    pen, white = pen.at(-length / 2), asphalt + rng.uniform(0, 120)
+    pen.fill(slab(-3, length + 3, rng.uniform(20, 36)), asphalt)
+    for start in np.arange(0, length, 3.6):
+        pen.fill(slab(start, start + 0.05, 13), white)
+    return pen, length, True
 
 
 def building(pen: Pen, rng: Generator) -> list[Row]:

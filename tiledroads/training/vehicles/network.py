@@ -1,4 +1,7 @@
-"""The detector's architecture, and what it is asked to get right."""
+"""The architectures of the detector and its teacher, and what they are asked to get right."""
+
+import copy
+from collections.abc import Mapping
 
 from torch import Tensor, nn
 from torch.nn import functional
@@ -6,6 +9,7 @@ from torch.nn import functional
 from tiledroads.kernels import contrast
 from tiledroads.kernels.detector import PLANES
 from tiledroads.training.network import Block
+from tiledroads.training.transformer import SIDE, WIDTH, Transformer
 
 
 class DetectorNet(nn.Module):
@@ -23,8 +27,11 @@ class DetectorNet(nn.Module):
         self.head.bias.data[0] = -4  # Vehicles are rare.
 
     def forward(self, image: Tensor) -> Tensor:
-        at4 = self.fine((image.float() - contrast.NEUTRAL) * (1 / contrast.LEVELS_PER_SIGMA))
-        at8 = self.middle(at4)
+        at4 = self.fine(_centred(image))
+        return self.decode(at4, self.middle(at4))
+
+    def decode(self, at4: Tensor, at8: Tensor) -> Tensor:
+        """From the features of cells of 4 and 8 pixels to the output."""
         at8 = at8 + functional.interpolate(self.coarse(at8), scale_factor=2.0)
         at4 = at4 + functional.interpolate(self.up8(at8), scale_factor=2.0)
         output: Tensor = self.head(self.up4(at4))
@@ -32,6 +39,35 @@ class DetectorNet(nn.Module):
 
     def hidden_kernels(self) -> list[Tensor]:
         return [p for p in self.parameters() if p.ndim == 4 and p is not self.head.weight]
+
+
+class Teacher(nn.Module):
+    """The detector, helped by DINOv2's features. It is slow, and only labels pictures.
+
+    It takes windows of 128 pixels, and at first says what `start` says.
+    """
+
+    def __init__(self, start: DetectorNet, backbone: Mapping[str, Tensor]) -> None:
+        super().__init__()
+        self.detector = copy.deepcopy(start)
+        self.transformer = Transformer((4, 7, 10)).pretrained(backbone)
+        self.mix = Block(3 * WIDTH, 256)
+        self.to8, self.to4 = nn.Conv2d(256, 80, 1), nn.Conv2d(256, 4 * 48, 1)
+        for parameter in (*self.to8.parameters(), *self.to4.parameters()):
+            nn.init.zeros_(parameter)
+
+    def forward(self, image: Tensor) -> Tensor:
+        image = _centred(image)
+        features = self.mix(self.transformer(image).unflatten(1, (SIDE, SIDE)).permute(0, 3, 1, 2))
+        at4 = self.detector.fine(image) + functional.pixel_shuffle(self.to4(features), 2)
+        return self.detector.decode(at4, self.detector.middle(at4) + self.to8(features))
+
+    def hidden_kernels(self) -> list[Tensor]:
+        return [*self.detector.hidden_kernels(), next(self.mix.parameters())]
+
+
+def _centred(image: Tensor) -> Tensor:
+    return (image.float() - contrast.NEUTRAL) * (1 / contrast.LEVELS_PER_SIGMA)
 
 
 def losses(output: Tensor, heat: Tensor, codes: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:

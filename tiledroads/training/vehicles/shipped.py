@@ -1,103 +1,62 @@
 """Build the shipped detector. docs/vehicles.md describes the steps and the data."""
 
 import argparse
-from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
-from numpy.random import Generator
-from torch import Tensor
 
 from tiledroads.geo.storage.outputs import Staging
 from tiledroads.kernels.detector import DECLARED, PLANES, Detector
 from tiledroads.training.export import quantised, restore
-from tiledroads.training.fit import descend, low_precision, stacked
-from tiledroads.training.vehicles import photos
-from tiledroads.training.vehicles.crops import Scene, random_crop
-from tiledroads.training.vehicles.drawn import draw_scene
-from tiledroads.training.vehicles.network import DetectorNet, losses
+from tiledroads.training.vehicles import fit, photos
+from tiledroads.training.vehicles.crops import Scene
+from tiledroads.training.vehicles.network import DetectorNet
 
-BATCH = 16
-BACKDROPS = ("mass-train", "vegas-train", "shanghai-train", "dubai-train")
-"""Too coarse to show vehicles. Enlarged a little, their houses are as large as cars."""
-STEPS_PER_DRAWING = 12
-
-Shares = Sequence[tuple[Sequence[Scene], int]]
-"""Sets of scenes, and how many crops of a batch come from each."""
+_CALIBRATION_CROPS = 96
 
 
-def gather(data: Path, cities: list[str], earlier: Detector | None, drawings: int) -> Shares:
-    rng = np.random.default_rng([drawings, len(cities)])
-    paths = [path for city in cities for path in sorted(data.glob(f"vehicles/{city}*.tif"))]
-    frames = [photos.read_frame(path, earlier) for path in paths] if earlier else []
-    bodies = [body for picture, boxes, _ in frames for body in photos.cut_outs(picture, boxes)]
-    coarse = [path for name in BACKDROPS for path in sorted(data.glob(f"roads/{name}/*.tif"))[:40]]
-    backdrops = [photos.read_picture(path, 1)[0] for path in coarse]
-    vehicle = partial(photos.cut_or_drawn, bodies)
-    drawn = [Scene.of(*draw_scene(rng, backdrops, vehicle)) for _ in range(drawings)]
-    unlabelled = sorted(data.glob("roads/japan-train/*.tif"))
-    japan = [photos.model_labelled(path, earlier) for path in unlabelled] if earlier else []
-    real = [share for share in (([Scene.of(*f) for f in frames], 3), (japan, 3)) if share[0]]
-    return [(drawn, BATCH - sum(count for _, count in real)), *real]
-
-
-def train(shares: Shares, steps: int, earlier: Detector | None = None) -> bytes:
-    """A detector's file. It starts from the earlier one, if there is one."""
-    torch.manual_seed(0)
-    network, rng, recent = DetectorNet(), np.random.default_rng(steps), []
-    if earlier:
-        restore(network, earlier.runner.onnx)
-
-    def next_loss() -> tuple[Tensor, Tensor]:
-        images, *wanted = _batch(shares, rng)
-        with low_precision():
-            output = network(images.permute(0, 3, 1, 2))
-        return losses(output.float(), *wanted)
-
-    def tell(step: int, loss: float, _: DetectorNet) -> None:
-        recent.append(loss)
-        if step % 500 == 0:
-            print(f"step {step}: loss {np.mean(recent[-500:]):.3f}", flush=True)
-
-    averaged = descend(
-        network,
-        network.hidden_kernels(),
-        next_loss,
-        share_done=lambda step: step / steps,
-        pace=1 if earlier else 2,
-        on_step=tell,
-    )
-    crops = np.concatenate([_batch(shares, rng)[0] for _ in range(6)])
-    return quantised(averaged, crops, PLANES, DECLARED)
-
-
-def _batch(shares: Shares, rng: Generator) -> list[Tensor]:
-    picks = [scenes[i] for scenes, count in shares for i in rng.integers(len(scenes), size=count)]
-    return stacked([random_crop(scene, rng) for scene in picks])
+def to_onnx(network: DetectorNet, shares: fit.Shares) -> bytes:
+    """The detector's file, in 8-bit integers that are scaled to fit crops of these scenes."""
+    crops = fit.random_batch(shares, _CALIBRATION_CROPS, np.random.default_rng(0))[0]
+    return quantised(network, crops.astype(np.float32), PLANES, DECLARED)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder that holds roads/ and vehicles/")
+    parser.add_argument(
+        "data", type=Path, help="the folder that holds roads/, chips/ and vehicles/"
+    )
     parser.add_argument("output", type=Path, help="the ONNX file to write")
     parser.add_argument("--start", type=Path, help="a detector to carry on from")
+    parser.add_argument("--backbone", type=Path, help="DINOv2-small's state dict, for a teacher")
     parser.add_argument("--cities", nargs="*", default=[], help="how the frames' names begin")
-    parser.add_argument("--steps", type=int, required=True)
+    parser.add_argument("--workers", type=int, default=0, help="processes that prepare crops")
+    length = parser.add_mutually_exclusive_group(required=True)
+    length.add_argument("--steps", type=int, help="for each network that is trained")
+    length.add_argument("--minutes", type=float, help="for all of the training")
     arguments = parser.parse_args()
-    if arguments.cities and not arguments.start:
-        parser.error("--cities needs --start, whose detector tells the vehicles' angles")
-    for wanted in [f"roads/{BACKDROPS[0]}/*", *(f"vehicles/{city}*" for city in arguments.cities)]:
+    if (arguments.cities or arguments.backbone) and not arguments.start:
+        parser.error("--cities and --backbone need --start, whose detector makes the first labels")
+    if (arguments.steps or arguments.minutes or 0) <= 0:
+        parser.error("--steps and --minutes must be above 0")
+    frames = [f"vehicles/{city}*.tif" for city in arguments.cities]
+    for wanted in ["roads/mass-train/*", *frames]:
         if not any(arguments.data.glob(wanted)):
             parser.error(f"there is no {arguments.data / wanted}")
 
-    earlier = Detector.load(arguments.start) if arguments.start else None
-    drawings = min(arguments.steps // STEPS_PER_DRAWING + 1, 1000)
-    shares = gather(arguments.data, arguments.cities, earlier, drawings)
+    budget = fit.Budget(arguments.steps, arguments.minutes or 0, arguments.workers)
+    material, start = fit.read_material(arguments.data), None
+    if arguments.start:
+        earlier, start = Detector.load(arguments.start), DetectorNet()
+        restore(start, earlier.runner.onnx)
+        for path in sorted(path for pattern in frames for path in arguments.data.glob(pattern)):
+            image, boxes, known = photos.read_frame(path, earlier)
+            material.frames.append((image, Scene.of(image, boxes, known)))
+    backbone = torch.load(arguments.backbone, weights_only=True) if arguments.backbone else None
     with Staging(overwrite=True) as staging:
         file = staging.scratch(arguments.output, [".onnx"])
-        file.write_bytes(train(shares, arguments.steps, earlier))
+        file.write_bytes(to_onnx(*fit.train(material, budget, start, backbone)))
 
 
 if __name__ == "__main__":
