@@ -112,21 +112,22 @@ def train(
 ) -> tuple[DetectorNet, Shares]:
     """The trained detector, on the CPU, and the scenes that it learnt from.
 
-    Without `start` it learns from drawn scenes alone. With it, `start` labels the real pictures.
-    With DINOv2's weights as `backbone` too, a teacher learns from those labels and makes better
-    ones, twice over.
+    Without `start` it learns from drawn scenes alone. With it, `start` labels the real pictures;
+    a teacher learns from those labels and makes better ones, twice over. The teacher builds on
+    DINOv2's weights in `backbone`, or else is the detector itself.
     """
     torch.manual_seed(0)
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     detector = (start or DetectorNet()).to(device)
     real = _labelled(material, detector, wary=True) if start else []
     drawn: list[Scene] = []
-    if start and backbone:
-        teacher = Teacher(detector, backbone).to(device)
+    if start:
+        teacher: Any = Teacher(detector, backbone).to(device) if backbone else detector
         drawn = _drawn(material, real, budget.drawings // 2 + 1, budget.workers)
         for share in _TEACHER_ROUNDS:
             teacher = _learn(teacher, _mixed(material, real, drawn), budget, share, pace=1)
             real = _labelled(material, teacher, wary=False)
+        detector = detector if backbone else teacher
     drawn += _drawn(material, real, budget.drawings, budget.workers)
     shares = _mixed(material, real, drawn)
     return _learn(detector, shares, budget, None, pace=1.3 if start else 2).cpu(), shares
