@@ -1,4 +1,4 @@
-"""The figures of docs/vehicles.md: accuracy, and the genetic fit."""
+"""The figures of docs/vehicles.md: accuracy in cities and on chips, and the genetic fit."""
 
 import argparse
 import json
@@ -12,14 +12,19 @@ import numpy as np
 import rasterio
 from data import require_data
 from rasterio.enums import Resampling
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
 
 import tiledroads
 from tiledroads.kernels import fuzzy, genetic
+from tiledroads.kernels.arrays import Bools, Floats, Ints
 from tiledroads.training.vehicles.photos import read_picture
 
 CITIES = "minsk", "munich"
 SCENES = "minsk-cloud", "minsk-sun", "munich-a", "munich-b"
 SEEDS = 20
+LABELS = json.loads(Path(__file__).with_name("vehicle_labels.json").read_text("utf-8"))
+CHIP_M = 0.3048
 
 
 def frames(prefix: str = "") -> list[Path]:
@@ -52,6 +57,40 @@ def accuracy(arguments: argparse.Namespace) -> None:
             print(f"{prefix or 'all':<8}", json.loads(scores))
 
 
+def found_in(chip: str, arguments: argparse.Namespace) -> tuple[Floats, Bools]:
+    """The (row, column) centres of a chip's vehicles, and which are classed as heavy."""
+    path = require_data() / "chips" / chip[:-2] / f"{chip}.tif"
+    found = tiledroads.vehicles(path, method=arguments.method, model=arguments.model).vehicles
+    with rasterio.open(path) as file:
+        left, top = file.bounds.left, file.bounds.top
+    centres = np.column_stack([top - found.centre_y, found.centre_x - left]) / CHIP_M
+    return centres, (found["class"] == "heavy").to_numpy()
+
+
+def matched(found: Floats, labels: list[list[float]], metres: float) -> Ints:
+    """Those of `found` that pair, one to one, with a label within this distance."""
+    is_near = cdist(found, np.reshape(labels, (-1, 2))) * CHIP_M <= metres
+    rows, columns = linear_sum_assignment(is_near, maximize=True)
+    return np.asarray(rows[is_near[rows, columns]])
+
+
+def chips(arguments: argparse.Namespace) -> None:
+    """Cars in car parks, and buses and lorries on roads, against model-labelled centres."""
+    totals = {"cars": np.zeros(3, int), "heavy": np.zeros(3, int)}
+    for chip, labels in LABELS["cars"].items():
+        centres, window = found_in(chip, arguments)[0], labels["window"]
+        right = matched(centres, labels["centres"], 1.5)
+        inside = np.flatnonzero(((centres >= window[:2]) & (centres < window[2:])).all(axis=1))
+        totals["cars"] += len(labels["centres"]), len(right), len(np.setdiff1d(inside, right))
+    for kind in ("freeway", "intersection", "overpass"):
+        for chip in (f"{kind}{number}" for number in range(40, 60)):
+            (centres, is_heavy), labels = found_in(chip, arguments), LABELS["heavy"].get(chip, [])
+            right = matched(centres[is_heavy], labels, 4)
+            totals["heavy"] += len(labels), len(right), is_heavy.sum() - len(right)
+    for name, (labelled, found, false) in totals.items():
+        print(f"{name}: {found} of {labelled} found ({found / labelled:.1%}), and {false} false")
+
+
 def genetic_fit(_: argparse.Namespace) -> None:
     """The FCM objective that each fit reaches, on the first frame of each scene."""
     print("| Scene | Fit | Median | Best | Worst | CPU, ms |\n|---|---|---|---|---|---|")
@@ -73,7 +112,7 @@ def genetic_fit(_: argparse.Namespace) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parts = {"accuracy": accuracy, "genetic": genetic_fit}
+    parts = {"accuracy": accuracy, "chips": chips, "genetic": genetic_fit}
     parser.add_argument("part", choices=parts)
     parser.add_argument("--method", default="model")
     parser.add_argument("--model", help=accuracy.__doc__)

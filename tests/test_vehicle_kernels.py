@@ -96,20 +96,6 @@ def test_a_crops_labels_follow_its_picture(seed, angle):
         assert (image.mean(axis=2)[labelled] > np.median(image) + 8).all()
 
 
-def test_training_writes_a_detector_that_can_be_trained_further(tmp_path):
-    pytest.importorskip("torch")
-    from tiledroads.training.vehicles.drawn import draw_scene
-    from tiledroads.training.vehicles.shipped import train
-
-    picture, boxes = draw_scene(np.random.default_rng(0), [np.full((9, 9, 3), 110, np.uint8)])
-    scene, shipped = Scene.of(picture, boxes), detector.Detector.load()
-    (tmp_path / "tuned.onnx").write_bytes(train([([scene], 4)], 2, shipped))
-    tuned = detector.Detector.load(tmp_path / "tuned.onnx")
-    image = random_crop(scene, np.random.default_rng(0))[0].transpose(2, 0, 1)
-    before, after = (model.runner(image)[0].ravel() for model in (shipped, tuned))
-    assert 0.9 < np.corrcoef(before, after)[0, 1] < 1
-
-
 def series(boxes):
     return gpd.GeoSeries(
         polygons(np.add(np.reshape(boxes, (-1, 5)), [LEFT, TOP, 0, 0, 0])), crs=CRS

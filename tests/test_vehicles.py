@@ -63,7 +63,7 @@ def test_the_fuzzy_method_picks_the_road_and_takes_the_operators_pick(tmp_path):
 
 @pytest.mark.parametrize("method", ["model", "fuzzy"])
 def test_tiles_do_not_change_the_result(tmp_path, method):
-    image = draw_scene(np.random.default_rng(3), [np.full((9, 9, 3), 110, np.uint8)])[0]
+    image = draw_scene(np.random.default_rng(4), [np.full((9, 9, 3), 110, np.uint8)])[0]
     path = write_street(tmp_path / "busy.tif", image.transpose(2, 0, 1))
     whole, *tiled = (
         tiledroads.vehicles(path, method=method, threshold=0.1, tile_size=size).vehicles

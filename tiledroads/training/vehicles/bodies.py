@@ -175,7 +175,7 @@ def cut_or_drawn(bodies: Sequence[Body], rng: Generator, heavy: float) -> Body:
     if bodies and rng.random() < 0.25:
         for index in rng.integers(len(bodies), size=40):
             if abs(bodies[index].length / drawn.length - 1) < 0.25:
-                return bodies[index]
+                return bodies[int(index)]
     return drawn
 
 
