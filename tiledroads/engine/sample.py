@@ -1,7 +1,7 @@
 """A seeded sample of a mosaic, which does not depend on tiles or workers."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 
@@ -9,11 +9,12 @@ import numpy as np
 
 from tiledroads.engine.layers import ALIGN
 from tiledroads.engine.run import Engine
+from tiledroads.errors import InputError
 from tiledroads.geo.box import Box
 from tiledroads.geo.rasters.mosaic import Mosaic
 from tiledroads.geo.rasters.reader import BLOCK
 from tiledroads.kernels.arrays import Floats
-from tiledroads.kernels.radiometry import Stretch, cells_of, image_stretch
+from tiledroads.kernels.radiometry import Stretch, cells_of, image_stretch, mask_stretch
 
 WINDOWS = 16
 MOST_LOOKS = 256
@@ -62,10 +63,28 @@ def sample_windows(
 
 
 def fit_stretch(mosaic: Mosaic, windows: list[Window]) -> Stretch:
-    if not windows or mosaic.sources[0].dtype == "uint8":
+    """The stretch to bytes that suits the sampled windows. 8-bit imagery is taken as it is."""
+    if not windows or mosaic.dtype == np.uint8:
         return Stretch()
     values = np.concatenate([window.values for window in windows], axis=1)
     return image_stretch(values, np.concatenate([window.texture for window in windows]))
+
+
+def fit_mask_stretch(mosaic: Mosaic, windows: list[Window]) -> Stretch:
+    """The stretch that takes a road mask or probability to 0-255. Refuses one of unclear scale."""
+    source = mosaic.sources[0]
+    if not any(file.has_scale for file in mosaic.sources):
+        # Resampling would blur a mask of one label into what looks like a probability.
+        stored = tuple(replace(file, holds="labels", overviews=()) for file in mosaic.sources)
+        mosaic = replace(mosaic, sources=stored)
+        windows = [found for window in windows if (found := _look(mosaic, window.box))] or windows
+    values = np.concatenate([window.values for window in windows], axis=1)
+    if (stretch := mask_stretch(values, is_bytes=source.depth == "uint8")) is None:
+        raise InputError(
+            f"{source.path} holds values up to {np.nanmax(values):.0f}, which may be of 100 or of "
+            "255. Declare its scale: gdal_edit -scale 0.01 for per cent, or -scale 0.00392."
+        )
+    return stretch
 
 
 def _shuffled(mosaic: Mosaic, seed: int) -> Iterator[Box]:

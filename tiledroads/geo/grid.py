@@ -65,7 +65,7 @@ class Grid:
         return _to_pixels(source.transform, near_longitude(points, source.crs, middle))
 
     def footprint(self, source: Source) -> Box:
-        positions = self.to_pixels(reproject(_lattice(source), source.crs, self.crs)).round(3)
+        positions = self.to_pixels(reproject(outline_points(source), source.crs, self.crs)).round(3)
         corners = [*np.floor(positions.min(axis=0)), *np.ceil(positions.max(axis=0))]
         if not np.abs(corners).max() * self.resolution < MAX_SIDE_M:
             raise _too_wide()
@@ -101,7 +101,9 @@ def plan_grid(sources: Sequence[Source], resolution: float) -> Grid:
     """A grid in the sources' CRS where that is true to scale, else in one made for them."""
     first = sources[0]
     crs = first.crs
-    points = np.concatenate([reproject(_lattice(source), source.crs, crs) for source in sources])
+    points = np.concatenate(
+        [reproject(outline_points(source), source.crs, crs) for source in sources]
+    )
     if not np.isfinite(points).all():
         raise _too_wide()
     if crs is not None and not (common_crs(sources) is crs and _true_to_scale(points, crs)):
@@ -136,8 +138,8 @@ def _too_wide() -> InputError:
     )
 
 
-def _lattice(source: Source) -> Floats:
-    """Map points spread over a source, out to its corners."""
+def outline_points(source: Source) -> Floats:
+    """(point, 2) map coordinates in the source's CRS, spread over it out to its corners."""
     fractions = np.mgrid[0:9, 0:9].reshape(2, -1).T / 8
     return _to_map(source.transform, fractions * source.shape)
 

@@ -8,6 +8,12 @@ from tiledroads.kernels.arrays import Bools, Bytes, bounds
 _SIDE = 33
 _FRINGE = 3  # Compression smears the collar's edge.
 REACH = _SIDE + _FRINGE + 2
+"""Of `without_collar`."""
+_RINGING = 24
+"""Levels by which JPEG lifts black, or dims white, within a few pixels of an edge."""
+_RINGING_REACH = 16
+MOST_FRINGE = 12
+FIND_REACH = 2 * _SIDE + _RINGING_REACH + MOST_FRINGE + 2
 
 
 def without_collar(image: Bytes, valid: Bools) -> Bools:
@@ -35,8 +41,49 @@ def without_collar(image: Bytes, valid: Bools) -> Bools:
     return valid
 
 
-def _is_flat(image: Bytes) -> Bools:
-    return np.asarray((image.min(axis=0) >= 250) | (image.max(axis=0) <= 3))
+def suspects(image: Bytes, valid: Bytes) -> Bytes:
+    """One mark for every 8 pixels each way: where `find` may find something.
+
+    The (band, row, column) image starts on a multiple of 8 pixels of the grid.
+    """
+    seen = valid[::8, ::8] > 0
+    blank = (_is_flat(image[:, ::8, ::8].copy(), _RINGING) | ~seen).view(np.uint8)
+    near_blank = cv2.dilate(cv2.erode(blank, _square(3)), _square(11))
+    return np.asarray(near_blank & cv2.dilate(seen.view(np.uint8), _square(11)), np.uint8)
+
+
+def find(image: Bytes, valid: Bools, fringe: int) -> tuple[Bools, Bools] | None:
+    """A source's collar, be it smeared by JPEG, and that with `fringe` pixels of its blurred edge.
+
+    None if there is none. The result holds from `FIND_REACH` pixels inside the arrays' edge.
+    """
+    if not (flat := _is_flat(image) & valid).any():
+        return None
+    smeared = _is_flat(image, _RINGING) & valid
+    if not (loose := _opened(smeared | ~valid) & smeared).any():
+        return None
+    wide = _opened(flat | ~valid).view(np.uint8)
+    # Next to what is surely no imagery, it is enough that a third of the pixels are flat.
+    loose &= cv2.dilate(wide, _square(2 * _RINGING_REACH + 1)) > 0
+    flats, all_loose = (
+        cv2.boxFilter(mask.view(np.uint8), cv2.CV_16U, (17, 17), normalize=False)
+        for mask in (loose & flat, loose)
+    )
+    is_collar = (wide.view(bool) & flat) | (loose & (3 * flats >= all_loose))
+    return is_collar, cv2.dilate(is_collar.view(np.uint8), _square(2 * fringe + 1)) > 0
+
+
+def _opened(mask: Bools) -> Bools:
+    """The parts that are wider than any road. Nothing is assumed beyond the array's edge."""
+    side = _square(_SIDE)
+    return np.asarray(
+        cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_OPEN, side, borderValue=0) > 0
+    )
+
+
+def _is_flat(image: Bytes, slack: int = 0) -> Bools:
+    """Black or white in all bands."""
+    return np.asarray((image.min(axis=0) >= 250 - slack) | (image.max(axis=0) <= 3 + slack))
 
 
 def _square(side: int) -> Bytes:

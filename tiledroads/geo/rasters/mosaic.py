@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from operator import or_
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import rasterio
@@ -17,36 +17,49 @@ from pyproj import CRS
 from tiledroads.errors import InputError
 from tiledroads.geo.box import Box
 from tiledroads.geo.crs import near_longitude, parse_crs, reproject
-from tiledroads.geo.grid import Grid, common_crs, plan_grid
-from tiledroads.geo.rasters import areas
+from tiledroads.geo.grid import Grid, common_crs, pixel_size, plan_grid
+from tiledroads.geo.rasters import areas, compose
 from tiledroads.geo.rasters.classes import is_raster
+from tiledroads.geo.rasters.compose import Layer, View
 from tiledroads.geo.rasters.inputs import Sources, describe_all
 from tiledroads.geo.rasters.reader import Patch, Reader, pieces
 from tiledroads.geo.rasters.sources import Source
-from tiledroads.geo.storage.access import opened
-from tiledroads.geo.storage.paths import expand
-from tiledroads.kernels import collar
-from tiledroads.kernels.arrays import Bools, Bytes, Floats, trim
+from tiledroads.kernels import collar, seams
+from tiledroads.kernels.arrays import Bools, Bytes, Floats
 from tiledroads.kernels.radiometry import Stretch
 from tiledroads.options import SceneOptions
 
 MAX_PIXELS = 4 * 10**12
 MAX_FILE_PIXELS = 2 * 10**11
 """Of a single file that is no VRT: more is a damaged header."""
+WIDEST_SEAM_M = 10
+"""No-data up to this wide, or three pixels of a coarse source, is painted over."""
+
+
+class _AsStored(SceneOptions):
+    as_stored = True
 
 
 @dataclass(frozen=True, eq=False)
 class Mosaic:
-    """Where sources overlap, the last one wins. Outside them all is no-data."""
+    """Where sources overlap, the last one wins unless it has no imagery there.
+
+    It holds no pixels and no open file, so it is cheap to send to a worker.
+    """
 
     grid: Grid
     sources: tuple[Source, ...]
     footprints: tuple[Box, ...]
+    """The box of each source on the grid."""
     output_crs: CRS | None
     is_mask: bool = False
     aoi: shapely.STRtree | None = None
     excluded: "shapely.STRtree | Mosaic | None" = None
     """Polygons, or a raster that is not zero where it excludes."""
+    screen: bool = False
+    """Whether `read` takes collars and black seams for no-data, as the road job wants."""
+    named_paths: tuple[str, ...] = ()
+    """Of all the files that were given, be they read or not."""
 
     @classmethod
     def open(
@@ -57,48 +70,98 @@ class Mosaic:
         *,
         coarsest: float = math.inf,
         is_mask: bool = False,
+        screen: bool = False,
     ) -> Self:
-        """With no `resolution`, the grid is the first source's own."""
-        sources = describe_all(named, options, coarsest=coarsest, is_mask=is_mask)
+        """Reads the headers, and plans a grid with pixels of `resolution` metres.
+
+        With no `resolution`, the grid is the first source's own. Sources with pixels of over
+        `coarsest` metres are refused. `is_mask` says that they are masks, not photographs.
+        """
+        sources, paths = describe_all(named, options, coarsest=coarsest, is_mask=is_mask)
         grid = plan_grid(sources, resolution) if resolution else Grid.of_source(sources[0])
         crs = common_crs(sources)
         if options.crs and crs is None:
             raise InputError("A picture with no georeferencing has no place in a CRS. Drop --crs.")
         output_crs = parse_crs(options.crs, "--crs") if options.crs else crs
         mosaic = cls(grid, sources, tuple(map(grid.footprint, sources)), output_crs, is_mask)
+        mosaic = replace(mosaic, screen=screen, named_paths=paths)
         if output_crs and not (output_crs.is_projected or output_crs.is_geographic):
             raise InputError(f"{options.crs} is no map. Give --crs a projected or geographic CRS.")
-        mosaic = mosaic.within(options.aoi)
-        if is_raster(options.exclude):
-            return replace(
-                mosaic, excluded=mosaic.overlay(options.exclude, options, nodata=math.nan)
-            )
-        if options.exclude is not None:
-            return replace(mosaic, excluded=areas.read_area(options.exclude, grid, crs))
-        return mosaic
+        return mosaic._without(options.exclude, options).within(options.aoi)
+
+    def _without(self, exclude: Any, options: SceneOptions) -> Self:
+        if exclude is None:
+            return self
+        if is_raster(exclude):
+            return replace(self, excluded=self.overlay(exclude, options, "exclusions"))
+        return replace(self, excluded=self._area(exclude, "--exclude"))
+
+    def _area(self, area: Any, option: str) -> shapely.STRtree:
+        return areas.read_area(area, self.grid, self.extent, self.source_crs, option)
 
     def overlay(
-        self, named: Sources, options: SceneOptions, nodata: float | None = None
+        self,
+        named: Sources,
+        options: SceneOptions,
+        holds: Literal["roads", "exclusions", "heights", "labels"] = "roads",
     ) -> "Mosaic":
-        """The first band of other rasters, on this grid."""
-        same = {key: getattr(options, key) for key in ("pixel_size", "sign", "requester_pays")}
-        if options.source_crs:
-            with opened(expand(named)[0]) as first:
-                same["source_crs"] = None if first.crs else options.source_crs
-        plain = SceneOptions(bands=(1,), nodata=nodata, **same)
-        masks = describe_all(named, plain, coarsest=math.inf, is_mask=True)
-        return Mosaic(
-            self.grid, masks, tuple(map(self.grid.footprint, masks)), self.output_crs, True
-        )
+        """Other rasters, in any grid or CRS, on this grid. Refuses them if they miss the imagery.
+
+        All bands of heights and labels are read, and the first of a mask of roads or exclusions.
+        """
+        bands = (1,) if holds in ("roads", "exclusions") else None
+        plain = _AsStored(bands=bands, sign=options.sign, requester_pays=options.requester_pays)
+        described, paths = describe_all(named, plain, coarsest=math.inf, is_mask=holds != "heights")
+        sources = list(map(self._placed, described))
+        if holds == "heights":
+            sources = [replace(source, holds="heights") for source in sources]
+        elif holds != "roads":
+            sources = [replace(source, holds="labels", overviews=()) for source in sources]
+        placed = {source: self._footprint_of(source) for source in sources}
+        if not (kept := {source: box for source, box in placed.items() if self.reaches(box)}):
+            raise InputError(
+                f"The {holds} in {sources[0].path} miss the imagery. "
+                f"Check the CRS of both, or give {holds} of this area."
+            )
+        footprints = tuple(kept.values())
+        return Mosaic(self.grid, tuple(kept), footprints, self.output_crs, True, named_paths=paths)
+
+    def _placed(self, source: Source) -> Source:
+        """Where one of the two has no CRS, they share their coordinates or else their pixels."""
+        first = self.sources[0]
+        if source.crs is not None and first.crs is not None:
+            return source
+        if not (source.transform.is_identity or first.transform.is_identity):
+            in_same_coordinates = replace(source, crs=first.crs)
+            if self.reaches(self._footprint_of(in_same_coordinates)):
+                return in_same_coordinates
+        if len(self.sources) == 1 and source.shape == first.shape:
+            return replace(source, crs=first.crs, transform=first.transform)
+        if source.shape != self.extent.shape:
+            raise InputError(
+                f"{source.path} and the imagery differ in size, and one has no CRS to align them "
+                "by. Georeference both, or give two of one size."
+            )
+        return replace(source, crs=self.grid.crs, transform=self.grid.transform_of(self.extent))
+
+    def _footprint_of(self, source: Source) -> Box:
+        try:
+            return self.grid.footprint(source)
+        except InputError:  # It is far away, or so large that this grid cannot hold its corners.
+            corners = np.reshape(self.extent, (2, 2)).astype(float)
+            with np.errstate(invalid="ignore"):
+                is_near = Box(0, 0, *source.shape).holds(self.grid.in_source(corners, source)).any()
+            return self.extent if is_near else Box(0, 0, 0, 0)
 
     def within(self, aoi: Any) -> Self:
         """Restricted to --aoi, if there is one, and refused if it is too large."""
-        area = None if aoi is None else areas.read_area(aoi, self.grid, self.source_crs)
+        area = None if aoi is None else self._area(aoi, "--aoi")
         mosaic = self if area is None else self.restricted(area)
         mosaic._check_size()
         return mosaic
 
     def restricted(self, aoi: shapely.STRtree) -> Self:
+        """Only the sources and pixels in some polygons on the grid."""
         kept = np.unique(self._index.query(aoi.geometries, "intersects")[1])
         if not len(kept):
             raise InputError(
@@ -127,7 +190,7 @@ class Mosaic:
     @property
     def paths(self) -> list[str]:
         """Of the sources and their sidecars, which no output may replace."""
-        return [path for source in self.sources for path in (source.path, *source.sidecars)]
+        return [*self.named_paths, *(path for source in self.sources for path in source.paths)]
 
     @property
     def source_crs(self) -> CRS | None:
@@ -169,32 +232,27 @@ class Mosaic:
         return sorted(square for square in squares if self.reaches(square))
 
     def read(self, box: Box, stretch: Stretch) -> Bytes:
-        """Red, green, blue and validity (0 or 1) planes. Grey fills all three colours."""
-        planes = np.zeros((4, *box.shape), np.uint8)
-        for index in self.touching(box):
-            footprint = self.footprints[index]
-            if self.is_mask or self.touching(footprint.grown(-2))[:1] in ([], [index]):
-                self._paste(index, planes, box, stretch)
-                continue
-            # It lies over an earlier source, which its collar must not hide.
-            part = box & footprint
-            own = np.zeros((4, *part.grown(collar.REACH).shape), np.uint8)
-            self._paste(index, own, part.grown(collar.REACH), stretch)
-            valid = trim(collar.without_collar(own[:3], own[3].view(bool)), collar.REACH)
-            np.copyto(planes[:, *part.within(box)], trim(own, collar.REACH), where=valid)
-        return planes
+        """(4, row, column) bytes: red, green, blue and validity (0 or 1). Grey fills all three."""
+        return self.view(box, stretch).planes
 
-    @property
+    def view(self, box: Box, stretch: Stretch) -> View:
+        """What `read` gives, with the source of each pixel."""
+        frame = box.grown(2 * self._widest_seam)
+        layers = self._layers(frame, stretch)
+        view = compose.best_pixels(layers, frame, np.zeros((4, *frame.shape), np.uint8))
+        compose.fill_gaps(view, self._widest_seam, self._allowed)
+        return view.cut(box)
+
+    @cached_property
     def dtype(self) -> np.dtype[Any]:
         """Of the values that are read."""
-        return np.dtype(np.uint8 if self.sources[0].dtype == "uint8" else np.float32)
+        is_bytes = all(source.depth == "uint8" for source in self.sources)
+        return np.dtype(np.uint8 if is_bytes else np.float32)
 
     def values(self, box: Box) -> NDArray[Any]:
-        """All bands as the files hold them, and a last plane of validity (0 or 1)."""
-        planes = np.zeros((self.sources[0].count + 1, *box.shape), self.dtype)
-        for part, patch in self.patches(box):
-            _lay(planes[:, *part.within(box)], *patch)
-        return planes
+        """All bands, scaled as the files declare, and a last plane of validity (0 or 1)."""
+        empty = np.zeros((self.sources[0].count + 1, *box.shape), self.dtype)
+        return np.ascontiguousarray(compose.best_pixels(self._layers(box), box, empty).planes)
 
     def patches(self, box: Box, indices: list[int] | None = None) -> Iterator[tuple[Box, Patch]]:
         """Each source's share of a box, in pieces, with the values that the files hold."""
@@ -205,19 +263,55 @@ class Mosaic:
                     reader, self.grid, footprint, box, self._wanted
                 ):
                     if valid.any():
-                        yield part, (values, self._allowed(part, valid))
+                        is_whole = self.aoi is None and self.excluded is None
+                        yield part, (values, valid if is_whole else valid & self._allowed(part))
 
-    def _paste(self, index: int, planes: Bytes, box: Box, stretch: Stretch) -> None:
-        for part, (values, valid) in self.patches(box, [index]):
-            _lay(planes[:, *part.within(box)], stretch.to_bytes(values), valid)
+    def _layers(self, box: Box, stretch: Stretch | None = None) -> list[Layer]:
+        return [
+            Layer(index, self.footprints[index], partial(self._ranked, index, stretch))
+            for index in self.touching(box)
+        ]
+
+    def _ranked(self, index: int, stretch: Stretch | None, box: Box) -> NDArray[Any]:
+        """One source's bands, as bytes if there is a stretch, and a last plane of ranks."""
+        source, footprint = self.sources[index], self.footprints[index]
+        screen = self.screen and stretch is not None
+        may_hide = not self.is_mask and len(self.touching(footprint.grown(-1))) > 1
+        frame = compose.with_margin(box, self._screen_reach) if screen or may_hide else box
+        count, dtype = (3, np.dtype(np.uint8)) if stretch else (source.count, self.dtype)
+        planes = np.zeros((count + 1, *frame.shape), dtype)
+        for part, (values, valid) in self.patches(frame, [index]):
+            here, where = part.within(frame), True if valid.all() else valid
+            np.copyto(
+                planes[:-1, *here], stretch.to_bytes(values) if stretch else values, where=where
+            )
+            np.copyto(planes[-1][here], compose.CLEAR, where=where)
+        own = planes[:, *(compose.with_margin(footprint, collar.REACH) & frame).within(frame)]
+        if (screen or may_hide) and own.size:
+            blur = max(pixel_size(source)) / self.grid.resolution
+            fringe = min(max(round(1.5 * blur), 3), collar.MOST_FRINGE)
+            compose.rank_collar(own, fringe, is_dropped=screen)
+        if screen and own.size:
+            compose.drop_black_lines(own, self._widest_seam)
+        return planes[:, *box.within(frame)]
+
+    @property
+    def _screen_reach(self) -> int:
+        return collar.FIND_REACH + self.screen * seams.line_reach(self._widest_seam)
+
+    @cached_property
+    def _widest_seam(self) -> int:
+        """In pixels, and even. Where they are tiny, as for vehicles, less is made up."""
+        coarsest = max((max(pixel_size(source)) for source in self.sources[:16]), default=0)
+        pixels = max(WIDEST_SEAM_M, 3 * coarsest) / self.grid.resolution
+        return 2 * math.ceil(min(pixels, 24 if self.screen else 12) / 2 - 0.1)
 
     def _wanted(self, box: Box) -> Box:
         return box if self.aoi is None else areas.bounds_in(self.aoi, box)
 
-    def _allowed(self, box: Box, valid: Bools) -> Bools:
-        if self.aoi is None and self.excluded is None:
-            return valid
-        valid = valid.copy()
+    def _allowed(self, box: Box) -> Bools:
+        """The pixels that --aoi and --exclude leave."""
+        valid = np.ones(box.shape, bool)
         if isinstance(self.excluded, Mosaic):
             for part, (values, covered) in self.excluded.patches(box):
                 valid[part.within(box)] &= ~(covered & (values[0] != 0))
@@ -243,12 +337,6 @@ class Mosaic:
                 f"The sources cover more than {MAX_PIXELS:,} working pixels. "
                 "Check their headers, or run each area by itself."
             )
-
-
-def _lay(planes: NDArray[Any], values: NDArray[Any], valid: Bools) -> None:
-    where = True if valid.all() else valid
-    np.copyto(planes[:-1], values, where=where)
-    np.copyto(planes[-1], 1, where=where)
 
 
 def bounded_cache() -> AbstractContextManager[object]:

@@ -22,8 +22,9 @@ Patch = tuple[NDArray[Any], Bools]
 """(band, row, column) values, and which pixels hold imagery."""
 
 _PIXELS_AT_ONCE = 8_000_000
-_LEAST, _MOST = -9000, 1e30
-"""Beyond these lie fill values such as -9999, declared or not."""
+_USUAL_FILL = (-9999, -32767, -32768, -99999, -999999, -(2**31))
+"""Taken for no-data in a file that declares none."""
+_HUGE = 1e30
 
 
 def overview_for(source: Source, resolution: float) -> int:
@@ -112,7 +113,10 @@ class Reader:
         if len(patches) == 1:
             return patches[0]
         values, valid = zip(*patches, strict=True)
-        return np.concatenate(values), np.logical_or.reduce(valid)
+        # A dark pixel may hold the no-data value 0 in one band. Any other marks a missing band.
+        is_dark = all(file.nodata == 0 for file in files)
+        seen = np.logical_or.reduce(valid) if is_dark else np.logical_and.reduce(valid)
+        return np.concatenate(values) * seen, seen
 
     def _open(self, file: Source, fresh: bool) -> Any:
         if fresh and file in self._datasets:
@@ -135,7 +139,7 @@ class Reader:
 
 def _read(dataset: Any, source: Source, box: Box) -> Patch:
     window = (box.top, box.bottom), (box.left, box.right)
-    dtype = np.uint8 if source.dtype == "uint8" and source.palette is None else np.float32
+    dtype = np.uint8 if source.depth == "uint8" and source.palette is None else np.float32
     values = dataset.read(source.bands, window=window, out_dtype=dtype)
     valid = np.ones(box.shape, bool)
     if source.nodata is not None:
@@ -147,12 +151,19 @@ def _read(dataset: Any, source: Source, box: Box) -> Patch:
     if source.has_mask_band:
         valid &= dataset.read_masks(1, window=window) > 0
     if not source.dtype.startswith("uint"):
-        valid &= (values.min(axis=0) > _LEAST) & (values.max(axis=0) < _MOST)
+        least = values.min(axis=0)
+        valid &= (least > -_HUGE) & (values.max(axis=0) < _HUGE)
+        is_declared = source.nodata is not None and not np.isnan(source.nodata)
+        if not is_declared and (least <= _USUAL_FILL[0]).any():
+            is_fill = np.isin(values, _USUAL_FILL)
+            valid &= ~(is_fill.any(axis=0) if source.holds == "heights" else is_fill.all(axis=0))
     if source.palette is not None:
         values = source.palette.take(values[0].astype(np.int32), axis=1, mode="clip")
-    if source.holds == "heights" and source.has_scale:
-        for plane, (gain, offset) in zip(values, source.to_metres, strict=True):
-            plane[valid] = plane[valid] * gain + offset
+    if source.has_scale:
+        np.copyto(values, 0, where=~valid)
+        for plane, (gain, offset) in zip(values, source.scaling, strict=True):
+            plane *= gain
+            plane += offset
     if not valid.all():
         np.copyto(values, 0, where=~valid)
     return values, valid

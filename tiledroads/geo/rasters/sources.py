@@ -1,25 +1,34 @@
 """Checked descriptions of rasters, from their headers."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import date
+from itertools import product
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import pyproj
+import rasterio
 from numpy.typing import NDArray
 from rasterio import Affine
 from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.errors import CRSError
 
 from tiledroads.errors import InputError
 from tiledroads.geo.crs import parse_crs
-from tiledroads.geo.storage.access import Access
+from tiledroads.geo.rasters import names
+from tiledroads.geo.storage.access import GDAL_ERRORS, Access
 from tiledroads.kernels.arrays import Bytes
 from tiledroads.options import SceneOptions
 
 MAX_BLOCK_BYTES = 2**31
 
 _RGB = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
+_DATE_TAGS = (
+    "acquisitiondatetime|acquisition_?(date|time)|(date_?)?acquired|sensing_time|date(time)?"
+)
 _METRES = {r"\bft|foot|feet": 0.3048, r"\bcm\b|centimet": 0.01, r"\bmm\b|millimet": 0.001}
 
 
@@ -32,9 +41,12 @@ class Source:
     transform: Affine
     crs: pyproj.CRS | None
     dtype: str
+    """As stored."""
     bands: tuple[int, ...]
+    """The numbers of the bands that are read, from 1."""
     nodata: float | None
     alpha: int | None
+    """The number of the alpha band."""
     has_mask_band: bool
     overviews: tuple[int, ...]
     palette: Bytes | None
@@ -43,56 +55,101 @@ class Source:
     access: Access
     other_bands: tuple["Source", ...] = ()
     """Where each band is a file of its own."""
+    is_stack: bool = False
+    """Whether it was picked from such files."""
     is_our_output: bool = False
     date: str | None = None
+    """When it was taken, as 2024-05-31."""
     array: Any = field(default=None, repr=False)
     """Stands in for the file, where the imagery is in memory."""
+    container: str | None = field(default=None, repr=False)
+    """The archive, GeoPackage or Zarr store that it is in."""
     band_names: tuple[str, ...] = ()
-    """In lower case, from the descriptions or else the colour tags."""
+    """Such as "red" and "nir", from the descriptions, the files' names or the colour tags."""
     holds: Literal["imagery", "heights", "labels"] = "imagery"
-    """Heights are missing where any band is. Labels are never averaged."""
-    to_metres: tuple[tuple[float, float], ...] = ()
-    """The gain and offset of each band, by its declared scale and unit. For heights alone."""
+    """Heights are missing where any band is. Labels are never averaged or scaled."""
+    scaling: tuple[tuple[float, float], ...] = ()
+    """The declared gain and offset of each band. With a unit of length, they give metres."""
+    masks: tuple["Source", ...] = ()
+    """Cloud masks that hide this source alone."""
+    mask_kind: str | None = None
+    """Of such a mask: what its values mean, as `names.quality_kind` tells."""
 
     @property
     def has_scale(self) -> bool:
-        return any(pair != (1, 0) for pair in self.to_metres)
+        """Whether the values that are read differ from those stored."""
+        is_plain = self.holds == "labels" or self.palette is not None
+        return not is_plain and any(pair != (1, 0) for pair in self.scaling)
+
+    @property
+    def depth(self) -> str:
+        """The type of the values once they are scaled."""
+        files = self, *self.other_bands
+        is_scaled = any(file.has_scale or "float" in file.dtype for file in files)
+        return "float32" if is_scaled else np.result_type(*(file.dtype for file in files)).name
 
     @property
     def count(self) -> int:
         """Of the bands that are read."""
         return 3 if self.palette is not None else len(self.bands) + len(self.other_bands)
 
+    @property
+    def paths(self) -> list[str]:
+        """Of all the files that it is read from."""
+        others = [path for file in (*self.other_bands, *self.masks) for path in file.paths]
+        return [self.container or self.path, *self.sidecars, *others]
 
-def describe_files(paths: tuple[str, ...], options: SceneOptions, *, is_mask: bool) -> Source:
-    """One file, or one for each band."""
+
+def describe_file(
+    path: str, options: SceneOptions, container: str | None = None, *, is_mask: bool
+) -> Source:
+    """Reads a raster's header, trying again if the network fails."""
     access = Access(options.sign, options.requester_pays)
 
-    def header(path: str) -> Source:
-        def attempt(_: bool) -> Source:
-            sidecars = access.may_have_sidecars(path)
-            with access.open(path, sidecars=sidecars) as dataset:
-                return describe(path, dataset, options, access, is_mask=is_mask)
+    def attempt(_: bool) -> Source:
+        sidecars = bool(container) or access.may_have_sidecars(path)
+        with access.open(path, sidecars=sidecars) as dataset:
+            return describe(path, dataset, options, access, is_mask=is_mask)
 
-        return access.persist(path, "the header", attempt)
+    return replace(access.persist(path, "the header", attempt), container=container)
 
-    first, *others = map(header, paths)
-    for other in others:
-        alike = [
-            (s.shape, s.transform, s.crs, s.dtype, s.overviews, len(s.bands))
-            for s in (first, other)
-        ]
-        if alike[0] != alike[1] or len(other.bands) > 1:
-            raise InputError(
-                f"{first.path} and {other.path} are not single bands on one grid. "
-                "Give --asset one asset, or three that are."
-            )
-    return replace(first, other_bands=tuple(others))
+
+def stack_bands(files: list[tuple[Source, str]], options: SceneOptions) -> Source:
+    """One source of files that hold a band each, given with the bands' names, such as "B04".
+
+    `--bands` picks by the numbers in those names, or else counts red, green, blue and the rest.
+    """
+
+    def rank(file: tuple[Source, str]) -> tuple[int, str]:
+        colour = names.colour_of(file[1])
+        return names.band_number(file[1]) or (*names.RGB, colour).index(colour), file[1]
+
+    sources, labels = zip(*sorted(files, key=rank), strict=True)
+    band_names = names.plain_band_names(labels, sources[0].path)
+    numbers = [names.band_number(label) for label in labels]
+    numbers = numbers if all(numbers) else list(range(1, len(files) + 1))
+    if missing := [band for band in options.bands or () if band not in numbers]:
+        raise InputError(
+            f"The files of {sources[0].path} have no band {missing[0]}. "
+            f"Give --bands among {', '.join(map(str, numbers))}."
+        )
+    if options.bands:
+        order = list(map(numbers.index, options.bands))
+    elif options.as_stored:
+        order = list(range(len(files)))
+    else:
+        order = [band - 1 for band in _colour_bands(band_names)]
+    first, *others = (sources[at] for at in order)
+    if any(other.overviews != first.overviews for other in others):
+        first, *others = (replace(source, overviews=()) for source in (first, *others))
+    picked = tuple(band_names[at] for at in order)
+    return replace(first, other_bands=tuple(others), band_names=picked, is_stack=True)
 
 
 def describe(
     path: str, dataset: Any, options: SceneOptions, access: Access, *, is_mask: bool
 ) -> Source:
+    """Checks an open dataset, and picks the bands that the job will read."""
     if not dataset.count:
         raise InputError(f"{path} has no bands. Convert the layer you want to a GeoTIFF.")
     if "complex" in dataset.dtypes[0]:
@@ -114,7 +171,8 @@ def describe(
         raise InputError(f"{path} has two bands. Name the road's with --bands, such as --bands 2.")
     georeferencing = _georeferencing(path, dataset, options)
     tags = dataset.colorinterp
-    bands = _choose_bands(path, tags, dataset.descriptions, asked)
+    described = names.plain_band_names([str(text or "") for text in dataset.descriptions], path)
+    bands = _choose_bands(path, tags, described, asked)
     nodata = dataset.nodata if options.nodata is None else options.nodata
     if is_mask and options.nodata is None and nodata == 0:
         nodata = None  # Masks declare it to draw their background transparent.
@@ -136,22 +194,34 @@ def describe(
         sidecars=tuple(dataset.files[1:]),
         access=access,
         is_our_output="tiledroads" in dataset.tags(),
-        band_names=tuple(
-            str(dataset.descriptions[b - 1] or tags[b - 1].name).lower() for b in bands
-        ),
-        to_metres=tuple(_to_metres(dataset, band - 1) for band in bands),
+        date=_date_taken(dataset),
+        band_names=tuple(described[band - 1] or tags[band - 1].name for band in bands),
+        scaling=tuple(_scaling(dataset, band - 1) for band in bands),
     )
 
 
-def _to_metres(dataset: Any, index: int) -> tuple[float, float]:
+def _date_taken(dataset: Any) -> str | None:
+    """From tags of the acquisition, or else TIFF's own, which some writers use for it."""
+    tags = {**dataset.tags(ns="IMAGERY"), **dataset.tags()}
+    keys = [key for key in tags if re.fullmatch(_DATE_TAGS, key, re.I)]
+    for text in (tags.get(key, "") for key in (*keys, "NITF_IDATIM", "TIFFTAG_DATETIME")):
+        if found := re.match(r"\s*(\d{4})[-:/]?(\d\d)[-:/]?(\d\d)", text):
+            with suppress(ValueError):
+                return date(*map(int, found.groups())).isoformat()
+    return None
+
+
+def _scaling(dataset: Any, index: int) -> tuple[float, float]:
     """GDAL gives a vertical CRS's unit as the band's."""
     unit = str(dataset.units[index]).lower()
-    metres = next((size for names, size in _METRES.items() if re.search(names, unit)), 1)
+    metres = next((size for words, size in _METRES.items() if re.search(words, unit)), 1)
     return dataset.scales[index] * metres, dataset.offsets[index] * metres
 
 
 def has_mask_band(dataset: Any) -> bool:
-    return bool(dataset.mask_flag_enums[0] == [MaskFlags.per_dataset])
+    """Whether one mask serves all bands: a mask band, a `.msk` file or a no-data colour."""
+    flags = dataset.mask_flag_enums[0]
+    return MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags
 
 
 def _usable_overviews(dataset: Any) -> tuple[int, ...]:
@@ -165,8 +235,8 @@ def _unasked_bands(dataset: Any, options: SceneOptions, *, is_mask: bool) -> tup
     """All, for a job that takes all. Of class probabilities, the one band that is named road."""
     if options.as_stored:
         return _all_bands(dataset)
-    names = [str(text).lower().removesuffix("s") for text in dataset.descriptions]
-    roads = tuple(band for band, name in enumerate(names, 1) if name in ("road", "street"))
+    classes = [str(text).lower().removesuffix("s") for text in dataset.descriptions]
+    roads = tuple(band for band, name in enumerate(classes, 1) if name in ("road", "street"))
     return roads if is_mask and len(roads) == 1 else ()
 
 
@@ -195,9 +265,12 @@ def looks_like_alpha(sample: NDArray[Any]) -> bool:
 def _choose_bands(
     path: str,
     tags: tuple[ColorInterp, ...],
-    descriptions: tuple[str | None, ...],
+    described: tuple[str, ...],
     asked: tuple[int, ...],
 ) -> tuple[int, ...]:
+    """A file of one band may yet be stacked with others, so it is not refused here."""
+    if len(tags) == 1:
+        return asked if set(asked) == {1} else (1,)
     if asked:
         if max(asked) > len(tags):
             raise InputError(
@@ -205,16 +278,32 @@ def _choose_bands(
             )
         return asked
     # Writers tag the first three of any bands red, green and blue, even a satellite's eight.
-    tagged = [] if len(tags) >= 8 and tags[:3] == _RGB else [tag.name for tag in tags]
-    for names in ([str(text).lower() for text in descriptions], tagged):
-        if all(colour.name in names for colour in _RGB):
-            return tuple(names.index(colour.name) + 1 for colour in _RGB)
-    if len(tags) > 4:
-        raise InputError(
-            f"{path} has {len(tags)} bands, and does not say which are red, green and blue. "
-            "Name them with --bands, such as --bands 5,3,2 for WorldView."
-        )
-    return (1, 2, 3) if len(tags) > 2 else (1,)
+    if set(names.RGB) <= set(described) or (len(tags) >= 8 and tags[:3] == _RGB):
+        return _colour_bands(described)
+    return _colour_bands(tuple(tag.name for tag in tags))
+
+
+def _colour_bands(band_names: tuple[str, ...]) -> tuple[int, ...]:
+    """The numbers of red, green and blue, or of one grey band. All, if there is no telling."""
+    if set(names.RGB) <= set(band_names):
+        return tuple(band_names.index(colour) + 1 for colour in names.RGB)
+    count = len(band_names)
+    return tuple(range(1, count + 1)) if count > 4 else (1, 2, 3) if count > 2 else (1,)
+
+
+def _crs_beside(path: str, dataset: Any) -> str | None:
+    """The CRS in a `.prj` beside the image, or in the grid mapping that xarray writes to Zarr."""
+    if dataset.driver == "Zarr":
+        store = path.rpartition(":")[0] if path.startswith("ZARR:") else f'ZARR:"{path}"'
+        mapping = dataset.tags().get("grid_mapping", "spatial_ref")
+        with suppress(*GDAL_ERRORS), rasterio.open(f"{store}:/{mapping}") as variable:
+            return variable.tags().get("crs_wkt") or None
+    elif dataset.driver != "xarray" and "?" not in path:
+        for stem, suffix in product((path.rpartition(".")[0], path), (".prj", ".PRJ")):
+            name = "/vsicurl/" * stem.startswith("http") + stem.replace("s3://", "/vsis3/") + suffix
+            with suppress(CRSError):  # GDAL reads the file, be it in an archive or a bucket.
+                return str(rasterio.CRS.from_user_input(name).to_wkt())
+    return None
 
 
 def _georeferencing(
@@ -231,6 +320,8 @@ def _georeferencing(
         )
     placed = not dataset.transform.is_identity and not dataset.transform.is_degenerate
     declared = options.source_crs or (dataset.crs and dataset.crs.to_wkt())
+    if placed and not (declared or options.pixel_size):
+        declared = _crs_beside(path, dataset)
     crs = parse_crs(declared, "--source-crs") if declared else None
     if crs is not None and placed and (crs.is_projected or crs.is_geographic):
         if options.pixel_size:

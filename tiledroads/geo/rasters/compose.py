@@ -1,0 +1,158 @@
+"""Laying sources over one another so that the best pixel wins, with no seam between them.
+
+Each pixel of each source gets a rank. The top source keeps a pixel unless one beneath it has a
+higher rank there, and a source is read only where those above it leave room for that. Every step
+looks a bounded way round a pixel, so the result does not depend on the box that is asked for.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiledroads.geo.box import Box
+from tiledroads.geo.rasters.reader import BLOCK
+from tiledroads.kernels import collar, seams
+from tiledroads.kernels.arrays import Bools, Bytes
+
+NO_DATA, CLOUD, FILL, DOUBTFUL, CLEAR = range(5)
+"""Ranks. Fill is black or white that may be a collar. Doubtful are its fringe, cloud shadow and
+the veil round a cloud. Both count as imagery where there is nothing better."""
+
+_ANCHOR = 32
+"""Boxes that are screened start on multiples of this, so that all take the same probes."""
+
+
+class Layer(NamedTuple):
+    """One source of a mosaic."""
+
+    number: int
+    """Its place among the mosaic's sources."""
+    footprint: Box
+    read: Callable[[Box], NDArray[Any]]
+    """The bands of a box, and a last plane of ranks."""
+
+
+@dataclass(frozen=True)
+class View:
+    """A box of a mosaic, and where its pixels came from."""
+
+    box: Box
+    planes: NDArray[Any]
+    """(plane, row, column): the bands, and last the validity, 0 or 1."""
+    ranks: Bytes
+    origin: NDArray[np.uint16]
+    """Which of `sources` each pixel is from."""
+    sources: tuple[int, ...]
+    """Places among the mosaic's sources."""
+
+    def cut(self, box: Box) -> "View":
+        at = box.within(self.box)
+        return View(box, self.planes[:, *at], self.ranks[at], self.origin[at], self.sources)
+
+
+def best_pixels(layers: Sequence[Layer], box: Box, empty: NDArray[Any]) -> View:
+    """The layers, given from bottom to top, over a box. `empty` is zeros of the planes' shape."""
+    origin = np.zeros(box.shape, np.uint16)  # Takes no memory until it is written.
+    planes = layers[0].read(box) if len(layers) == 1 else empty
+    for at, layer in reversed(list(enumerate(layers)) if len(layers) > 1 else []):
+        for part in _still_wanted(planes[-1], box, box & layer.footprint):
+            own, here = layer.read(part), part.within(box)
+            better = own[-1] > planes[-1][here]
+            where = True if better.all() else better
+            np.copyto(planes[:, *here], own, where=where)
+            np.copyto(origin[here], at, where=where)
+    ranks = planes[-1].astype(np.uint8)
+    np.greater(ranks, CLOUD, out=planes[-1], casting="unsafe")
+    return View(box, planes, ranks, origin, tuple(layer.number for layer in layers))
+
+
+def _still_wanted(ranks: NDArray[Any], box: Box, part: Box) -> Iterator[Box]:
+    """Boxes over the blocks of `part` that are not all clear. `ranks` covers `box`."""
+    blocks = [block & part for block in part.snapped(BLOCK).split(BLOCK)]
+    wanted = {block: ranks[block.within(box)].min() < CLEAR for block in blocks}
+    if all(wanted.values()):
+        yield part
+        return
+    for (_, is_wanted), run in groupby(blocks, lambda block: (block.top, wanted[block])):
+        if is_wanted:
+            row = list(run)
+            yield row[0] | row[-1]
+
+
+def fill_gaps(view: View, widest: int, allowed: Callable[[Box], Bools]) -> None:
+    """Paints over no-data up to `widest` pixels wide, but for `2 * widest` along the view's edge.
+
+    `allowed` tells which pixels of a box the user has not excluded.
+    """
+    valid, reach, filled = view.planes[-1].view(bool), 2 * widest, []
+    for block in view.box.grown(-reach).split(BLOCK):
+        rows, columns = near = block.grown(reach).within(view.box)
+        if valid[block.within(view.box)].all() or not valid[near].any():
+            continue
+        inner = block.within(block.grown(reach))
+        gaps = seams.narrow_gaps(valid[near], widest)[inner]
+        if (
+            gaps.any()
+            and (gaps := gaps & (view.ranks[near][inner] == NO_DATA) & allowed(block)).any()
+        ):
+            places = np.add(np.nonzero(gaps), [[rows.start + reach], [columns.start + reach]])
+            colours, nearer, found = seams.across_gaps(view.planes, valid, places, widest)
+            filled.append((places[:, found], colours[:, found], nearer[:, found]))
+    for places, colours, nearer in filled:
+        view.planes[:, *places], view.origin[*places] = colours, view.origin[*nearer]
+
+
+def with_margin(box: Box, margin: int) -> Box:
+    """The box to read so that `box` can be screened by a kernel that reaches `margin`."""
+    return box.grown(margin).snapped(_ANCHOR)
+
+
+def rank_collar(planes: NDArray[Any], fringe: int, *, is_dropped: bool) -> None:
+    """Lowers the ranks of an undeclared collar and `fringe` pixels round it, in place."""
+    ranks = planes[-1]
+    image = planes[:-1] if planes.dtype == np.uint8 else _black_and_white(planes[:-1])
+    valid, suspects = ranks > NO_DATA, collar.suspects(image, ranks)
+    for block, near in _blocks_with(suspects, 8, collar.FIND_REACH, ranks.shape):
+        here, inner = np.s_[block.top : block.bottom, block.left : block.right], block.within(near)
+        window = np.s_[near.top : near.bottom, near.left : near.right]
+        if (found := collar.find(image[:, *window], valid[window], fringe)) is not None:
+            for where, rank in zip(found, (FILL, DOUBTFUL), strict=True):
+                lowest = NO_DATA if is_dropped else rank
+                np.minimum(ranks[here], lowest, out=ranks[here], where=where[inner])
+
+
+def drop_black_lines(planes: Bytes, widest: int) -> None:
+    """Takes narrow strips of exact black for no-data, in place."""
+    image, ranks = planes[:-1], planes[-1]
+    probes, step = seams.black_probes(image, ranks), seams.PROBE_STEP
+    lines = []
+    for block, near in _blocks_with(probes, step, seams.line_reach(widest), ranks.shape):
+        window = np.s_[near.top : near.bottom, near.left : near.right]
+        found = seams.black_lines(image[:, *window], ranks[window] > NO_DATA, widest)
+        top, left, bottom, right = (side // step for side in block)
+        is_probed = probes[top:bottom, left:right].repeat(step, 0).repeat(step, 1) > 0
+        lines.append((block, found[block.within(near)] & is_probed))
+    for block, found in lines:
+        ranks[block.top : block.bottom, block.left : block.right][found] = NO_DATA
+
+
+def _blocks_with(marks: Bytes, step: int, reach: int, shape: Any) -> Iterator[tuple[Box, Box]]:
+    """The blocks of an array that hold a mark, each also with `reach` round it.
+
+    There is a mark for every `step` pixels each way.
+    """
+    whole = Box(0, 0, *shape)
+    for block in whole.split(BLOCK // 2):
+        top, left, bottom, right = (side // step for side in block.snapped(step))
+        if marks[top:bottom, left:right].any():
+            yield block, with_margin(block, reach) & whole
+
+
+def _black_and_white(values: NDArray[Any]) -> Bytes:
+    """One band that is black where all deep bands are 0, and white where all are 65,535."""
+    is_black, is_white = (values == 0).all(axis=0), (values == 2**16 - 1).all(axis=0)
+    return np.select([is_black, is_white], [0, 255], 128).astype(np.uint8)[None]
