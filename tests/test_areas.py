@@ -64,10 +64,10 @@ def test_an_area_that_misses_says_why(tmp_path, scene, option):
         (WEST.to_crs(4326).transform(lambda xy: xy[:, ::-1]), "axes swapped"),
         (WEST.to_crs(3857).set_crs(None, allow_override=True), "no CRS"),
         (WEST.set_crs(4326, allow_override=True), "in degrees"),
-        (tmp_path / "open.geojson", "ring"),
     ):
         with pytest.raises(tiledroads.InputError, match=cause):
             share_left(scene, **{option: area})
+    assert share_left(scene, **{option: tmp_path / "open.geojson"}) in (0.25, 0.75)
 
 
 def test_an_exclusion_elsewhere_is_told_of(scene, caplog):

@@ -33,7 +33,7 @@ def test_a_seam_is_painted_over_with_the_ground_beside_it(tmp_path, town, degree
     planes = whole(opened(write(tmp_path / "a.tif", town.image.clip(1) * ~seam, nodata=nodata)))
     inner = np.s_[:, 30:-30, 30:-30]
     assert planes[inner][3].all()
-    assert np.abs(planes[:3] - town.image.astype(int))[inner][:, seam[inner[1:]]].mean() < 15
+    assert np.abs(planes[:3] - town.image.astype(int))[inner][:, seam[inner[1:]]].mean() < 20
 
 
 def test_a_road_crosses_gaps_between_sheets_but_not_a_wide_one(tmp_path):

@@ -77,8 +77,8 @@ def fit_mask_stretch(mosaic: Mosaic, windows: list[Window]) -> Stretch:
         # Resampling would blur a mask of one label into what looks like a probability.
         stored = tuple(replace(file, holds="labels", overviews=()) for file in mosaic.sources)
         mosaic = replace(mosaic, sources=stored)
-        windows = [found for window in windows if (found := _look(mosaic, window.box))] or windows
-    values = np.concatenate([window.values for window in windows], axis=1)
+    patches = (patch for window in windows for _, patch in mosaic.patches(window.box))
+    values = np.concatenate([[0], *(bands[0][valid & (bands[0] > 0)] for bands, valid in patches)])
     if (stretch := mask_stretch(values, is_bytes=source.depth == "uint8")) is None:
         raise InputError(
             f"{source.path} holds values up to {np.nanmax(values):.0f}, which may be of 100 or of "

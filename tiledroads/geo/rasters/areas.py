@@ -95,7 +95,13 @@ def _placed(polygons: Any, crs: Any, grid: Grid, extent: Box) -> shapely.STRtree
     parts = shapely.intersection(polygons[shapely.intersects(polygons, windows)], windows)
     # A straight edge is a curve in another projection.
     parts = shapely.segmentize(parts, np.maximum(shapely.length(parts) / 256, 1e-9))
-    parts = shapely.transform(parts, lambda xy: grid.to_pixels(reproject(xy, crs, grid.crs)))
+    longitude = grid.transform_of(extent).c
+    parts = shapely.transform(
+        parts,
+        lambda xy: grid.to_pixels(
+            near_longitude(reproject(xy, crs, grid.crs), grid.crs, longitude)
+        ),
+    )
     parts = parts[np.isfinite(shapely.bounds(parts)).all(axis=1)]
     valid = shapely.get_parts(shapely.get_parts(shapely.make_valid(parts)))
     return shapely.STRtree(valid[shapely.area(valid) > 0])

@@ -10,13 +10,14 @@ import numpy as np
 import rasterio
 import rasterio.shutil
 from numpy.typing import NDArray
+from rasterio.errors import RasterioError
 from rasterio.windows import Window
 
 from tiledroads.geo.box import Box
 from tiledroads.geo.grid import Grid
 from tiledroads.geo.rasters.classes import Category, write_legend
 from tiledroads.geo.rasters.mosaic import bounded_cache
-from tiledroads.geo.storage.access import GDAL_ERRORS, opened
+from tiledroads.geo.storage.access import gdal_errors, opened
 
 SUFFIXES = (".tif", ".tiff")
 
@@ -45,7 +46,7 @@ def write_cog(
     storage = {"tiled": True, "sparse_ok": True, "compress": "zstd", "zstd_level": 1}
     checksums = []
     try:
-        with bounded_cache():
+        with bounded_cache(), gdal_errors():
             with rasterio.open(
                 plain, "w", "GTiff", *extent.shape[::-1], **profile, **storage, bigtiff="yes"
             ) as dataset:
@@ -67,7 +68,7 @@ def write_cog(
             with rasterio.open(path) as written:  # GDAL drops the errors of its last writes.
                 if any(zlib.crc32(written.read(window=at)) != crc for at, crc in checksums):
                     raise OSError("it does not read back as it was written")
-    except GDAL_ERRORS as error:
+    except RasterioError as error:
         raise OSError(str(error.__cause__ or error)) from error
     plain.unlink()
 

@@ -10,13 +10,14 @@ from typing import NamedTuple
 import numpy as np
 import rasterio
 import shapely
+from rasterio.errors import RasterioError
 
 from tiledroads.errors import InputError, TiledroadsError, redact
 from tiledroads.geo.crs import reproject
 from tiledroads.geo.grid import outline_points, pixel_size
 from tiledroads.geo.rasters import names
 from tiledroads.geo.rasters.sources import Source, stack_bands
-from tiledroads.geo.storage.access import GDAL_ERRORS, Access, is_remote, opened
+from tiledroads.geo.storage.access import Access, is_remote, opened
 from tiledroads.geo.storage.paths import RASTER_SUFFIXES, expand, is_url, short_name
 from tiledroads.geo.storage.stores import objects_in
 from tiledroads.options import SceneOptions
@@ -138,6 +139,7 @@ def _layers(path: str, layer: str, access: Access) -> list[File]:
         listed = {k: v for k, v in dataset.tags(ns="SUBDATASETS").items() if k.endswith("_NAME")}
         only = dataset.tags().get("IDENTIFIER", layer)
     layers = {names.file_name(name): name for name in listed.values()} or {only: path}
+    layer = next((name for name in layers if name.lower() == layer.lower()), layer)
     if layer and layer not in layers:
         raise InputError(f"{path} has no raster {layer!r}. It has: {', '.join(layers)}.")
     if layer or not listed:
@@ -150,7 +152,7 @@ def _is_image(name: str, access: Access) -> bool:
     try:
         with access.open(name) as dataset:
             return bool(min(dataset.shape) > 1)
-    except GDAL_ERRORS:
+    except RasterioError:
         return False
 
 
@@ -158,10 +160,14 @@ def is_harmless(file: File, problem: TiledroadsError, usable: list[Source]) -> b
     """Whether a file that cannot be used is a preview or a quality mask beside the imagery."""
     if not usable or not isinstance(problem, InputError):
         return False
-    is_picture = _suffix(file.path) in _PICTURES and "georeferencing" in str(problem)
-    is_stray = is_picture and all(_suffix(source.path) != _suffix(file.path) for source in usable)
-    is_extra = names.is_preview(file.path) or names.quality_kind(file.path)
-    return bool(is_extra or (is_stray and not file.is_named))
+    is_unplaced = "georeferencing" in str(problem) and not file.is_named
+    return _is_extra(file.path, usable if is_unplaced else [])
+
+
+def _is_extra(path: str, placed: list[Source]) -> bool:
+    """Named as a preview or a quality mask, or a picture of another format than all `placed`."""
+    is_stray = _suffix(path) in set(_PICTURES) - {_suffix(source.path) for source in placed}
+    return bool(names.is_preview(path) or names.quality_kind(path) or (placed and is_stray))
 
 
 def report_left_out(paths: list[str], why: str) -> None:
@@ -177,12 +183,17 @@ def sort_out(sources: list[Source], options: SceneOptions, *, is_mask: bool) -> 
     Files of one band each are stacked. Previews and quality masks that lie on other sources are
     left out, and each cloud mask is tied to its image.
     """
-    if len(sources) < 2:
+    if len(sources) < 2 or any(source.photo for source in sources):
         return sources
     if not is_mask:
         sources = _stacked(sources, options)
     if any(source.crs is None for source in sources):
-        return [source for source in sources if not names.is_preview(source.path)] or sources
+        placed = [source for source in sources if source.crs is not None]
+        extras = [s for s in sources if s.transform.is_identity and _is_extra(s.path, placed)]
+        if not placed or len(placed) + len(extras) < len(sources):
+            return sources
+        report_left_out([source.path for source in extras], "previews and quality masks")
+        sources = placed
     crs = sources[0].crs
     outlines = [
         shapely.multipoints(np.nan_to_num(reproject(outline_points(source), source.crs, crs)))

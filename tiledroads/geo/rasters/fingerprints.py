@@ -31,7 +31,7 @@ def files_of(source: Source) -> list[str]:
     """Every file that is read for a source: its bands, their sidecars, and the files of a VRT."""
     if source.array is not None:
         return []
-    files = source, *source.other_bands
+    files = source, *source.other_bands, *source.masks
     return [path for file in files for path in (file.path, *_nested(file.sidecars, file.access))]
 
 

@@ -24,12 +24,18 @@ _HEADERS_AT_ONCE = 16
 
 
 def describe_all(
-    named: Sources, options: SceneOptions, *, coarsest: float, is_mask: bool
+    named: Sources,
+    options: SceneOptions,
+    *,
+    coarsest: float,
+    is_mask: bool,
+    as_frames: bool = False,
 ) -> tuple[tuple[Source, ...], tuple[str, ...]]:
     """The imagery from bottom to top, and the paths of all files that no output may replace.
 
     Reads only headers, in parallel, and lists all the bad ones in one `InputError`. Pixels may be
-    up to `coarsest` metres. `is_mask` says that the sources are masks or labels, not photographs.
+    up to `coarsest` metres. `is_mask` says that the sources are masks or labels, not imagery.
+    With `as_frames`, the caller checks a camera's photographs itself, and takes them one by one.
     """
 
     def describe(entry: Any) -> Source | TiledroadsError:
@@ -64,7 +70,8 @@ def describe_all(
                 problems.append(result)
     deliveries.report_left_out(extras, "previews and quality masks")
     sources = deliveries.sort_out(usable, options, is_mask=is_mask)
-    problems += filter(None, (_problem_with(source, options, coarsest) for source in sources))
+    checked = [source for source in sources if not (as_frames and source.photo)]
+    problems += filter(None, (_problem_with(source, options, coarsest) for source in checked))
     if len(problems) > 1:
         lines = listing(list(map(str, problems)))
         raise InputError(f"{len(problems):,} of {len(results):,} sources cannot be used:{lines}")
@@ -72,7 +79,8 @@ def describe_all(
         raise problems[0]
     if options.as_stored and not options.bands:
         sources = _in_one_band_order(_with_false_alpha(sources))
-    _check_together(sources, options, is_mask=is_mask)
+    if len(checked) == len(sources):
+        _check_together(sources, options, is_mask=is_mask)
     return tuple(sources), (*paths, *extras)
 
 
@@ -118,7 +126,9 @@ def _describe_scene(scene: Scene, options: SceneOptions, *, is_mask: bool) -> So
                 "Give --asset one asset, or three that are."
             )
         source = stack_bands(list(zip(files, RGB, strict=True)), options)
-    return replace(source, date=f"{scene.time:%Y-%m-%d}" if scene.time else source.date)
+    if scene.time:
+        source = replace(source, date=f"{scene.time:%Y-%m-%d}", time=scene.time.isoformat())
+    return replace(source, item_id=scene.item_id)
 
 
 def _is_left_over(entry: Any, result: Source | TiledroadsError) -> bool:
@@ -128,6 +138,8 @@ def _is_left_over(entry: Any, result: Source | TiledroadsError) -> bool:
 
 def _problem_with(source: Source, options: SceneOptions, coarsest: float) -> InputError | None:
     """What rules out a source that has turned out to be imagery."""
+    if source.photo and (cause := source.photo.problem(options.pixel_size)):
+        return InputError(f"{source.path} {cause}")
     if (size := max(pixel_size(source))) > coarsest * 1.02:
         return InputError(
             f"{source.path} has pixels of {size:,.1f} m, too coarse for this job. "
@@ -147,6 +159,8 @@ def _check_together(sources: list[Source], options: SceneOptions, *, is_mask: bo
     first = sources[0]
     if len(sources) > 1 and any(source.crs is None for source in sources):
         raise InputError("Pictures with no georeferencing make no mosaic. Give one at a time.")
+    if len(sources) > 1 and any(source.photo for source in sources):
+        raise InputError("Photographs make no mosaic. Give one at a time, or their orthomosaic.")
     # Classes are learnt from the values themselves, and a mask has one scale.
     if other := next((source for source in sources if source.depth != first.depth), None):
         raise InputError(

@@ -21,7 +21,6 @@ from tiledroads.errors import InputError
 from tiledroads.geo.box import Box
 from tiledroads.geo.rasters.classes import Colour, one_line, read_legend
 from tiledroads.geo.rasters.mosaic import Mosaic
-from tiledroads.geo.rasters.overlays import lay_over
 from tiledroads.geo.storage.access import opened
 from tiledroads.geo.storage.paths import expand
 from tiledroads.geo.vectors.shapes import on_grid, read_features
@@ -69,7 +68,7 @@ class _Raster:
 
 
 def raster_labels(named: Any, imagery: Mosaic, options: SceneOptions) -> Labels:
-    mosaic = lay_over(imagery, named, options, "labels")
+    mosaic = imagery.overlay(named, options, "labels")
     first = mosaic.sources[0]
     legend = read_legend(first.path, first.access) if first.array is None else ({}, {})
     return Labels(first.path, _Raster(mosaic), mosaic, *legend)

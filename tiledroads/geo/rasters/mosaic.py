@@ -71,20 +71,33 @@ class Mosaic:
         coarsest: float = math.inf,
         is_mask: bool = False,
         screen: bool = False,
+        grid: Grid | None = None,
     ) -> Self:
         """Reads the headers, and plans a grid with pixels of `resolution` metres.
 
-        With no `resolution`, the grid is the first source's own. Sources with pixels of over
+        With no `resolution` or `grid`, the grid is the first source's own. Sources with pixels of over
         `coarsest` metres are refused. `is_mask` says that they are masks, not photographs.
         """
         sources, paths = describe_all(named, options, coarsest=coarsest, is_mask=is_mask)
-        grid = plan_grid(sources, resolution) if resolution else Grid.of_source(sources[0])
+        mosaic = cls.of(sources, options, resolution, grid)
+        return replace(mosaic, is_mask=is_mask, screen=screen, named_paths=paths)
+
+    @classmethod
+    def of(
+        cls,
+        sources: tuple[Source, ...],
+        options: SceneOptions,
+        resolution: float | None,
+        grid: Grid | None = None,
+    ) -> Self:
+        """A mosaic of sources whose headers have been read, less what the options exclude."""
+        if grid is None:
+            grid = plan_grid(sources, resolution) if resolution else Grid.of_source(sources[0])
         crs = common_crs(sources)
         if options.crs and crs is None:
             raise InputError("A picture with no georeferencing has no place in a CRS. Drop --crs.")
         output_crs = parse_crs(options.crs, "--crs") if options.crs else crs
-        mosaic = cls(grid, sources, tuple(map(grid.footprint, sources)), output_crs, is_mask)
-        mosaic = replace(mosaic, screen=screen, named_paths=paths)
+        mosaic = cls(grid, sources, tuple(map(grid.footprint, sources)), output_crs)
         if output_crs and not (output_crs.is_projected or output_crs.is_geographic):
             raise InputError(f"{options.crs} is no map. Give --crs a projected or geographic CRS.")
         return mosaic._without(options.exclude, options).within(options.aoi)

@@ -1,6 +1,7 @@
 """Reading windows of one source, and laying them on the working grid."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property, partial, reduce
 from itertools import groupby
 from operator import or_
@@ -15,7 +16,7 @@ from rasterio.windows import Window
 from tiledroads.geo.box import Box
 from tiledroads.geo.grid import Grid, pixel_size
 from tiledroads.geo.rasters.sources import Source, has_mask_band
-from tiledroads.geo.storage.access import GDAL_ERRORS
+from tiledroads.geo.storage.access import gdal_errors
 from tiledroads.kernels.arrays import Bools, Floats
 
 Patch = tuple[NDArray[Any], Bools]
@@ -172,11 +173,9 @@ def _read(dataset: Any, source: Source, box: Box) -> Patch:
 def _confirm(dataset: Any, source: Source, box: Box) -> None:
     """A VRT reports a file that it cannot open only once, and then gives zeros for it."""
     window = Window.from_slices((box.top, box.bottom), (box.left, box.right))
-    try:
+    with suppress(RasterioError), gdal_errors():
         if all(dataset.checksum(band, window) >= 0 for band in source.bands):
             return
-    except GDAL_ERRORS:
-        pass
     raise RasterioError("one of the files that it refers to cannot be opened")
 
 

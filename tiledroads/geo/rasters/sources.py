@@ -7,6 +7,7 @@ from datetime import date
 from itertools import product
 from pathlib import Path
 from typing import Any, Literal
+from xml.etree import ElementTree
 
 import numpy as np
 import pyproj
@@ -14,12 +15,13 @@ import rasterio
 from numpy.typing import NDArray
 from rasterio import Affine
 from rasterio.enums import ColorInterp, MaskFlags
-from rasterio.errors import CRSError
+from rasterio.errors import CRSError, RasterioError
 
 from tiledroads.errors import InputError
 from tiledroads.geo.crs import parse_crs
 from tiledroads.geo.rasters import names
-from tiledroads.geo.storage.access import GDAL_ERRORS, Access
+from tiledroads.geo.rasters.photos import Photo, read_photo, time_taken
+from tiledroads.geo.storage.access import Access
 from tiledroads.kernels.arrays import Bytes
 from tiledroads.options import SceneOptions
 
@@ -60,6 +62,12 @@ class Source:
     is_our_output: bool = False
     date: str | None = None
     """When it was taken, as 2024-05-31."""
+    time: str | None = None
+    """The same to the second, in ISO 8601."""
+    item_id: str | None = None
+    """Of its STAC item."""
+    photo: Photo | None = None
+    """The camera's tags, of a picture with no georeferencing."""
     array: Any = field(default=None, repr=False)
     """Stands in for the file, where the imagery is in memory."""
     container: str | None = field(default=None, repr=False)
@@ -169,7 +177,16 @@ def describe(
     asked = options.bands or _unasked_bands(dataset, options, is_mask=is_mask)
     if is_mask and dataset.count == 2 and not (asked or ColorInterp.alpha in dataset.colorinterp):
         raise InputError(f"{path} has two bands. Name the road's with --bands, such as --bands 2.")
-    georeferencing = _georeferencing(path, dataset, options)
+    is_file = dataset.driver != "xarray"
+    is_picture = is_file and dataset.transform.is_identity and not (dataset.gcps[0] or dataset.rpcs)
+    photo = read_photo(dataset) if is_picture and not (is_mask or options.as_stored) else None
+    georeferencing: tuple[Affine, pyproj.CRS | None]
+    if photo and options.pixel_size:
+        georeferencing = photo.upright(options.pixel_size), None
+    elif photo and (photo.position or photo.height is not None):
+        georeferencing = photo.placement()
+    else:
+        georeferencing = _georeferencing(path, dataset, options)
     tags = dataset.colorinterp
     described = names.plain_band_names([str(text or "") for text in dataset.descriptions], path)
     bands = _choose_bands(path, tags, described, asked)
@@ -195,6 +212,8 @@ def describe(
         access=access,
         is_our_output="tiledroads" in dataset.tags(),
         date=_date_taken(dataset),
+        time=time_taken(dataset) if is_file else None,
+        photo=photo,
         band_names=tuple(described[band - 1] or tags[band - 1].name for band in bands),
         scaling=tuple(_scaling(dataset, band - 1) for band in bands),
     )
@@ -292,11 +311,13 @@ def _colour_bands(band_names: tuple[str, ...]) -> tuple[int, ...]:
 
 
 def _crs_beside(path: str, dataset: Any) -> str | None:
-    """The CRS in a `.prj` beside the image, or in the grid mapping that xarray writes to Zarr."""
+    """The CRS in a `.prj` beside the image, or where GDAL and xarray put that of a Zarr store."""
     if dataset.driver == "Zarr":
+        with suppress(OSError, ElementTree.ParseError):  # GDAL writes this, and does not read it.
+            return ElementTree.parse(Path(path, "pam.aux.xml")).findtext(".//SRS")
         store = path.rpartition(":")[0] if path.startswith("ZARR:") else f'ZARR:"{path}"'
         mapping = dataset.tags().get("grid_mapping", "spatial_ref")
-        with suppress(*GDAL_ERRORS), rasterio.open(f"{store}:/{mapping}") as variable:
+        with suppress(RasterioError), rasterio.open(f"{store}:/{mapping}") as variable:
             return variable.tags().get("crs_wkt") or None
     elif dataset.driver != "xarray" and "?" not in path:
         for stem, suffix in product((path.rpartition(".")[0], path), (".prj", ".PRJ")):

@@ -11,7 +11,6 @@ import numpy as np
 from tiledroads.errors import InputError
 from tiledroads.geo.box import Box
 from tiledroads.geo.rasters.mosaic import Mosaic
-from tiledroads.geo.rasters.overlays import lay_over
 from tiledroads.geo.rasters.reader import BLOCK
 from tiledroads.jobs.classes.plan import Planes
 from tiledroads.jobs.landcover.options import LandcoverOptions
@@ -33,13 +32,13 @@ class Heights:
 
     @classmethod
     def open(cls, imagery: Mosaic, options: LandcoverOptions) -> Self:
-        surface = lay_over(imagery, options.heights, options, "heights")
+        surface = imagery.overlay(options.heights, options, "heights")
         if surface.sources[0].count > MAX_BANDS:
             raise InputError(
                 f"{surface.sources[0].path} has over {MAX_BANDS} bands. Give only heights."
             )
         if options.terrain is not None:
-            return cls(surface, lay_over(imagery, options.terrain, options, "heights"), 0)
+            return cls(surface, imagery.overlay(options.terrain, options, "heights"), 0)
         if options.heights_are == "above-ground":
             return cls(surface, None, 0)
         if (window := options.ground_window / imagery.grid.resolution) > MAX_WINDOW_PX:
