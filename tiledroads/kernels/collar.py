@@ -49,7 +49,7 @@ def suspects(image: Bytes, valid: Bytes) -> Bytes:
     seen = valid[::8, ::8] > 0
     blank = (_is_flat(image[:, ::8, ::8].copy(), _RINGING) | ~seen).view(np.uint8)
     near_blank = cv2.dilate(cv2.erode(blank, _square(3)), _square(11))
-    return np.asarray(near_blank & cv2.dilate(seen.view(np.uint8), _square(11)), np.uint8)
+    return np.asarray(cv2.min(near_blank, cv2.dilate(seen.view(np.uint8), _square(11))), np.uint8)
 
 
 def find(image: Bytes, valid: Bools, fringe: int) -> tuple[Bools, Bools] | None:

@@ -75,8 +75,8 @@ class Mosaic:
     ) -> Self:
         """Reads the headers, and plans a grid with pixels of `resolution` metres.
 
-        With no `resolution` or `grid`, the grid is the first source's own. Sources with pixels of over
-        `coarsest` metres are refused. `is_mask` says that they are masks, not photographs.
+        With no `resolution` or `grid`, the grid is the first source's own. Sources with pixels of
+        over `coarsest` metres are refused. `is_mask` says that they are masks, not imagery.
         """
         sources, paths = describe_all(named, options, coarsest=coarsest, is_mask=is_mask)
         mosaic = cls.of(sources, options, resolution, grid)

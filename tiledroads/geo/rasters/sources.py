@@ -147,6 +147,7 @@ def stack_bands(files: list[tuple[Source, str]], options: SceneOptions) -> Sourc
         order = list(range(len(files)))
     else:
         order = [band - 1 for band in _colour_bands(band_names)]
+    first: Source
     first, *others = (sources[at] for at in order)
     if any(other.overviews != first.overviews for other in others):
         first, *others = (replace(source, overviews=()) for source in (first, *others))
