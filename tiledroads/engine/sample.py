@@ -79,9 +79,10 @@ def fit_mask_stretch(mosaic: Mosaic, windows: list[Window]) -> Stretch:
         mosaic = replace(mosaic, sources=stored)
     patches = (patch for window in windows for _, patch in mosaic.patches(window.box))
     values = np.concatenate([[0], *(bands[0][valid & (bands[0] > 0)] for bands, valid in patches)])
-    if (stretch := mask_stretch(values, is_bytes=source.depth == "uint8")) is None:
+    stretch = mask_stretch(values)
+    if stretch.high == 100 and values.max() < 99 and source.depth == "uint8":
         raise InputError(
-            f"{source.path} holds values up to {np.nanmax(values):.0f}, which may be of 100 or of "
+            f"{source.path} holds values up to {values.max():.0f}, which may be of 100 or of "
             "255. Declare its scale: gdal_edit -scale 0.01 for per cent, or -scale 0.00392."
         )
     return stretch

@@ -76,10 +76,10 @@ def plain_stretch(values: Floats) -> Stretch:
     return Stretch(low, high if high > low else low + 1)
 
 
-def mask_stretch(sample: Floats, *, is_bytes: bool) -> Stretch | None:
+def mask_stretch(sample: Floats) -> Stretch:
     """A stretch for a road mask or probability: 0 to 1, to 100, to 255, or 0 and one label.
 
-    `sample` holds values as stored. None for bytes that could be of 100 as well as of 255.
+    `sample` holds values as stored.
     """
     top = float(np.nanmax(sample))
     if top <= 1.001:
@@ -87,6 +87,4 @@ def mask_stretch(sample: Floats, *, is_bytes: bool) -> Stretch | None:
     at_top = (sample > 0.99 * top).sum() / (sample > 0).sum()
     if top > 255 or at_top > 0.9:
         return Stretch(0, top)
-    if top > 100:
-        return Stretch(0, 255)
-    return Stretch(0, 100) if top >= 99 or not is_bytes else None
+    return Stretch(0, 100 if top <= 100 else 255)

@@ -15,7 +15,7 @@ from scipy.special import expit
 from tiledroads.engine.checkpoints import Arrays
 from tiledroads.engine.layers import ALIGN
 from tiledroads.engine.run import Engine
-from tiledroads.engine.sample import Window, fit_mask_stretch, fit_stretch, sample_windows
+from tiledroads.engine.sample import Window, fit_stretch, sample_windows
 from tiledroads.errors import InputError
 from tiledroads.geo.box import Box
 from tiledroads.geo.rasters.mosaic import Mosaic
@@ -24,7 +24,7 @@ from tiledroads.jobs.roads.options import ColourOptions
 from tiledroads.jobs.roads.plan import Plan
 from tiledroads.kernels import collar, fuzzy
 from tiledroads.kernels.arrays import Floats, Ints
-from tiledroads.kernels.radiometry import Stretch
+from tiledroads.kernels.radiometry import Stretch, mask_stretch
 from tiledroads.kernels.shape_model import ShapeModel
 
 _FIT_PIXELS = 8_000
@@ -124,7 +124,7 @@ def fit_stretch_of_mask(mosaic: Mosaic, engine: Engine) -> Stretch:
             f"{source.path} holds only 0 and its no-data value, {source.nodata:g}. "
             "If that value marks the roads, give --nodata -1."
         )
-    return fit_mask_stretch(mosaic, windows)
+    return mask_stretch(values)
 
 
 def fit_on_sample(plan: Plan, windows: list[Window], options: ColourOptions, engine: Engine) -> Fit:

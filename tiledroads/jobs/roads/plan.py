@@ -38,9 +38,7 @@ def plan_run(source: Sources, options: RoadOptions) -> Plan:
     is_mask = options.evidence == "mask"
     model = None if is_mask else ShapeModel.load(options)
     resolution = options.resolution or (model.resolution if model else 1.0)
-    mosaic = Mosaic.open(
-        source, options, resolution, coarsest=COARSEST_M, is_mask=is_mask, screen=not is_mask
-    )
+    mosaic = Mosaic.open(source, options, resolution, coarsest=COARSEST_M, is_mask=is_mask)
     # Most models need far more memory for a pixel than the shipped one and its offspring.
     tile_size = options.tile_size or (2048 if model is None or model.scaling == "local" else 1024)
     check_tile_count(mosaic, tile_size)
