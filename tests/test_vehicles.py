@@ -124,7 +124,7 @@ def test_a_plain_photo_needs_only_its_pixel_size(run):
     code, _, error = run("vehicles", "photo.png", "-o", "v.gpkg")
     assert code == 2 and "--pixel-size" in error
     assert run("vehicles", "photo.png", "-o", "v.gpkg", "--pixel-size", PIXEL)[0] == 0
-    frame = gpd.read_file("v.gpkg")
+    frame = gpd.read_file("v.gpkg", layer="vehicles")
     assert frame.crs is None
     assert np.allclose(np.sort(frame.bearing), np.sort(TRUTH.bearing), atol=10)
 
@@ -136,7 +136,7 @@ def test_an_area_of_interest_and_no_data_hold_no_vehicles(street, tmp_path, run)
         options = "--method", method, "--report", f"{method}.html"
         code, out, _ = run("vehicles", blank, "-o", f"{method}.gpkg", *options)
         assert code == 0 and "no-data" in out
-        assert pyogrio.read_info(f"{method}.gpkg")["geometry_type"] == "Polygon"
+        assert pyogrio.read_info(f"{method}.gpkg", "vehicles")["geometry_type"] == "Polygon"
 
 
 def test_roads_keep_and_count_what_is_near_them(street, run):
@@ -202,7 +202,7 @@ def test_roads_may_be_an_extracted_network(street, tmp_path):
 @pytest.mark.parametrize("suffix", [".gpkg", ".parquet", ".geojson", ".fgb", ".shp"])
 def test_formats(found, tmp_path, suffix):
     found.to_file(path := tmp_path / f"vehicles{suffix}")
-    frame = gpd.read_parquet(path) if suffix == ".parquet" else gpd.read_file(path)
+    frame = gpd.read_parquet(path) if suffix == ".parquet" else gpd.read_file(path, layer=0)
     assert set(found.vehicles) <= set(frame) and tiledroads.score(path, found, min_iou=0.99).f1 == 1
     assert shapely.contains_xy(frame.geometry.to_numpy(), frame.centre_x, frame.centre_y).all()
 
@@ -232,7 +232,7 @@ def test_a_dry_run_writes_nothing(street, run):
     [
         (["--clusters", 5], "needs --method fuzzy"),
         (["--method", "fuzzy", "--road-clusters", 5], "from 1 to 4"),
-        (["--model", shape_model.SHIPPED], "no vehicle detector"),
+        (["--model", shape_model.SHIPPED["fast"]], "no vehicle detector"),
         (["--resolution", 0.1], "from 0.15 to 0.25"),
         (["--edges", "e.gpkg"], "Give --roads"),
         (["--road-distance", 5], "Give --roads"),
@@ -256,6 +256,6 @@ def test_coarse_imagery_is_refused_with_its_pixel_size(town_file, run):
 
 @pytest.mark.skipif(not FRAMES.is_dir(), reason="TILEDROADS_DATA has no vehicle frames")
 @pytest.mark.parametrize("name", ["minsk-sun-0", "munich-b-0"])
-def test_the_shipped_detector_still_fits_the_frames_it_learned_from(name):
+def test_the_shipped_detector_finds_the_vehicles_of_cities_that_it_never_saw(name):
     result = tiledroads.vehicles(FRAMES / f"{name}.tif")
     assert tiledroads.score(result, FRAMES / f"{name}.truth.geojson").f1 > 0.8

@@ -9,6 +9,7 @@ from tiledroads.options import (
     File,
     JobOptions,
     Numbers,
+    Shapes,
     anything,
     choice,
     flag,
@@ -18,8 +19,10 @@ from tiledroads.options import (
     output_file,
     path,
     report_file,
+    vector,
 )
 
+OUTPUT_FILES = (*VECTOR_FILES, ".csv")
 _FUZZY = "The fuzzy method"
 _MAX_CLUSTERS = 16
 _FINEST_M, _COARSEST_M = 0.15, 0.25
@@ -30,8 +33,13 @@ _FINEST_M, _COARSEST_M = 0.15, 0.25
 @dataclass
 class VehicleOptions(JobOptions):
     output: File = output_file(
-        VECTOR_FILES, "OUT", f"The vehicles: {', '.join(VECTOR_FILES)}; a path or an s3:// URL.")
+        OUTPUT_FILES, "OUT",
+        f"The vehicles ({', '.join(VECTOR_FILES)}), or only their counts (.csv); "
+        "a path or an s3:// URL.")
     _: KW_ONLY
+    counts: File = output_file(
+        (".csv",), "OUT.csv",
+        "Also write the counts for each frame, or with --zones for each zone, as a table.")
     edges: File = output_file(
         VECTOR_FILES, "OUT",
         "Also write the roads with their counts. A .gpkg output has them as a layer.")
@@ -40,6 +48,21 @@ class VehicleOptions(JobOptions):
         None, anything, "NETWORK", "Vehicles",
         "Keep the vehicles near these lines, and count them on each: any line layer in any CRS.",
         "input")
+    zones: Shapes = option(
+        None, vector, "POLYGONS", "Vehicles",
+        "Count the vehicles in each of these car parks or districts, and give their density.",
+        "input")
+    frames: str = option(
+        "auto", choice("auto", "each", "mosaic"), "KIND", "Imagery",
+        "each: count each source by itself. mosaic: join them, the last on top. "
+        "auto: each for photographs, and for rasters that cover the same place.")
+    max_tilt: float = option(
+        15.0, number(0, 180), "DEGREES", "Imagery",
+        "A photograph is oblique, and is not used, if it points further from straight down.")
+    pixel_size: float | None = option(
+        None, number(0.001, 1000), "METRES", "Imagery",
+        "Ground size of a pixel, for pictures with no georeferencing. "
+        "Default: from a drone's height and lens.")
     resolution: float = option(
         0.2, number(0.1, 0.3), "METRES", "Imagery",
         "Pixel size of the working grid. The detector was trained at the default.")

@@ -1,4 +1,4 @@
-"""The vehicle pipeline: plan, fit, find in each tile, count on the roads, write."""
+"""The vehicle pipeline: plan, fit, find in each tile, count, write."""
 
 from typing import Any
 
@@ -8,32 +8,35 @@ from tiledroads.engine.checkpoints import digest
 from tiledroads.engine.run import TileWork
 from tiledroads.jobs.driver import Job, Run, dry_run, run_job
 from tiledroads.jobs.provenance import about
-from tiledroads.jobs.records import RegionRecords
+from tiledroads.jobs.vehicles.counts import CLASSES, Tally
 from tiledroads.jobs.vehicles.fit import Fit, fit_scene, fits_alike
 from tiledroads.jobs.vehicles.options import VehicleOptions
-from tiledroads.jobs.vehicles.plan import Plan, plan_run
+from tiledroads.jobs.vehicles.plan import plan_run
 from tiledroads.jobs.vehicles.roads import Roads
 from tiledroads.jobs.vehicles.tile import VehicleTiles
-from tiledroads.jobs.vehicles.traffic import CLASSES, OnRoads, Traffic, classes_of
+from tiledroads.jobs.vehicles.traffic import Traffic
+from tiledroads.jobs.zones import Zones
 from tiledroads.kernels.detector import Detector
 from tiledroads.options import takes
 
 
 @takes(VehicleOptions)
 def vehicles(options: VehicleOptions) -> Traffic:
-    """Find the vehicles in a raster, or in several as a mosaic.
+    """Find the vehicles in an orthomosaic, or in each of a drone's photographs.
 
-    With `roads`, only those near its lines are kept, and they are counted on each line.
+    With `roads`, only those near its lines are kept, and they are counted on each line. With
+    `zones`, they are counted in each polygon.
 
     Returns
     -------
     Traffic
-        With `vehicles` and the counted `edges` as GeoDataFrames, and `to_file()`.
+        With `vehicles`, `edges`, `zones` and `frames` as GeoDataFrames, `counts` and `to_file()`.
 
     Examples
     --------
     >>> traffic = tiledroads.vehicles("ortho.tif", roads="roads.gpkg")
     >>> traffic.edges.vehicles_per_km.max()
+    >>> tiledroads.vehicles("flight/", zones="car_parks.gpkg").counts
     """
     return run_job(VehicleJob(options))
 
@@ -59,13 +62,19 @@ class VehicleJob(Job[VehicleOptions, Traffic]):
         options = self.options
         self.scene = scene = plan_run(options)
         self.mosaic, self.regions, self.halo = scene.mosaic, scene.regions, scene.halo
-        self.roads = None
+        ground, self.roads, self.zones = scene.survey.ground, None, None
         if options.roads is not None:
-            self.roads = Roads.read(options.roads, self.mosaic, options.road_distance)
+            self.roads = Roads.read(options.roads, ground, options.road_distance)
+        if options.zones is not None:
+            self.zones = Zones.read(options.zones, ground)
+
+    def inputs(self) -> list[str]:
+        return [*self.scene.survey.paths, *self.scene.survey.ground.paths]
 
     def recipe(self) -> object:
         finder = self.scene.finder
-        return digest(finder.runner.onnx) if isinstance(finder, Detector) else None
+        model = digest(finder.runner.onnx) if isinstance(finder, Detector) else None
+        return model, [frame.laid.transform[:6] for frame in self.scene.survey.frames]
 
     def fit(self, run: Run) -> TileWork:
         arrays = run.checkpoints.fitted(
@@ -78,13 +87,19 @@ class VehicleJob(Job[VehicleOptions, Traffic]):
         return self.options.report is not None
 
     def join(self, run: Run) -> Traffic:
-        return _traffic_of(self.scene, self.fitted, run.records, self.roads)
+        tally = Tally(self.scene.survey, self.roads, self.zones)
+        tally.count(run.records)
+        totals, made = _totals(tally), about(tally.survey.ground, self.options)
+        if made["dates"]:
+            totals["dates"] = made["dates"]
+        if len(self.fitted.centres):
+            totals |= self.fitted.summary(self.options.road_clusters)
+        return Traffic(tally, totals, made)
 
     def write(self, run: Run, result: Traffic) -> Traffic:
-        if path := run.file("output"):
-            result.write(path)
-        if path := run.file("edges"):
-            result.write(path, "edges")
+        for keyword, layer in (("output", None), ("counts", None), ("edges", "edges")):
+            if path := run.file(keyword):
+                result.write(path, layer)
         return result
 
     def report(self, run: Run, result: Traffic) -> bytes:
@@ -93,25 +108,24 @@ class VehicleJob(Job[VehicleOptions, Traffic]):
         return report_page(result, self.fitted, run.records, run.engine, run.timings)
 
 
-def _traffic_of(plan: Plan, fit: Fit, records: RegionRecords, roads: Roads | None) -> Traffic:
-    mosaic, grid = plan.mosaic, plan.mosaic.grid
-    boxes = records.joined("vehicles")
-    boxes = boxes[np.lexsort(boxes.T[::-1])]
-    coverage, pixels = records.coverage()
-    made, on_roads = about(mosaic, plan.options), None
-    more: dict[str, Any] = {"dates": made["dates"]} if made["dates"] else {}
-    if roads:
-        edge_ids = roads.nearest(boxes[:, :2])
-        more["off_road"] = int((edge_ids < 0).sum())
-        boxes, edge_ids = boxes[edge_ids >= 0], edge_ids[edge_ids >= 0]
-        on_roads = OnRoads(roads, edge_ids, roads.counted(edge_ids, coverage, grid.resolution))
-        more["road_km"] = round(float(np.sum(on_roads.columns["observed_m"].to_numpy())) / 1000, 3)
-    if len(fit.centres):
-        more |= fit.summary(plan.options.road_clusters)
-    counts = np.bincount(classes_of(boxes, grid), minlength=len(CLASSES)).tolist()
+def _totals(tally: Tally) -> dict[str, Any]:
+    """What --json prints. With frames, the counts and areas are sums over them."""
+    classes, survey = np.sum(tally.classes, axis=0).tolist(), tally.survey
     totals = {
-        "vehicles": len(boxes),
-        "classes": dict(zip(CLASSES, counts, strict=True)),
-        "observed_km2": round(pixels * grid.resolution**2 / 1e6, 6),
+        "vehicles": sum(classes),
+        "classes": dict(zip(CLASSES, classes, strict=True)),
+        "observed_km2": round(sum(tally.observed_m2) / 1e6, 6),
     }
-    return Traffic(mosaic, boxes, on_roads, totals | more, made)
+    if survey.frames:
+        totals["frames"] = [
+            {"frame": frame.name, "time": frame.time, "vehicles": int(counts.sum())}
+            for frame, counts in zip(survey.frames, tally.classes, strict=True)
+        ]
+    if survey.left_out:
+        totals["left_out"] = survey.left_out
+    if tally.roads:
+        totals["off_road"] = tally.off_road
+        totals["road_km"] = round(float(tally.edge_metres.sum()) / 1000, 3)
+    if tally.zones:
+        totals["zones"] = len(tally.zones)
+    return totals

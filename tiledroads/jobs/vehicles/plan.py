@@ -6,23 +6,29 @@ from tiledroads.engine.layers import ALIGN, Region
 from tiledroads.engine.run import plan_regions
 from tiledroads.geo.rasters.mosaic import Mosaic
 from tiledroads.jobs.size import check_tile_count
+from tiledroads.jobs.vehicles.frames import Survey
 from tiledroads.jobs.vehicles.imagery import MARGIN
 from tiledroads.jobs.vehicles.options import VehicleOptions
 from tiledroads.kernels.arrays import round_up
 from tiledroads.kernels.detector import Detector
 from tiledroads.kernels.holes import Holes
 
-COARSEST_M = 0.35
-"""Imagery sold as 30 cm is often a little coarser."""
 _TILE_SIZE = 2048
+_REGION_SIDE = 4096
+"""Under a square kilometre, so that a small scene already needs as much memory as any."""
 
 
 @dataclass(frozen=True)
 class Plan:
     options: VehicleOptions
-    mosaic: Mosaic
+    survey: Survey
     regions: list[Region]
     finder: Detector | Holes
+
+    @property
+    def mosaic(self) -> Mosaic:
+        """What the tiles are cut from."""
+        return self.survey.searched
 
     @property
     def halo(self) -> int:
@@ -31,7 +37,8 @@ class Plan:
 
 def plan_run(options: VehicleOptions) -> Plan:
     detector = Detector.load(options.model) if options.method == "model" else None
-    mosaic = Mosaic.open(options.source, options, options.resolution, coarsest=COARSEST_M)
+    survey = Survey.open(options)
+    mosaic = survey.searched
     check_tile_count(mosaic, tile_size := options.tile_size or _TILE_SIZE)
     finder = detector or Holes(mosaic.grid.resolution)
-    return Plan(options, mosaic, plan_regions(mosaic, tile_size), finder)
+    return Plan(options, survey, plan_regions(mosaic, tile_size, _REGION_SIDE), finder)

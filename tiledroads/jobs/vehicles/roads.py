@@ -59,13 +59,18 @@ class Roads:
         result[point[first]] = edge[first]
         return result
 
-    def counted(self, edge_ids: Ints, coverage: Any, resolution: float) -> pa.Table:
-        """The lines' own columns and the counts. Only the length that had imagery counts."""
-        observed = np.zeros(len(self.frame))
+    def observed(self, coverage: shapely.Geometry) -> tuple[Ints, Floats]:
+        """The edges that a polygon of imagery shows, and how many pixels of each.
+
+        Of lines that are equal, only the first is given.
+        """
         seen = np.sort(self.index.query(coverage, "intersects"))
         seen = seen[~gpd.GeoSeries(self.index.geometries[seen]).to_wkb().duplicated()]
-        observed[seen] = (_lengths_in(coverage, self.index.geometries[seen]) * resolution).round(2)
-        counts = np.bincount(edge_ids, minlength=len(observed))
+        return seen, _lengths_in(coverage, self.index.geometries[seen])
+
+    def counted(self, counts: Ints, observed_m: Floats) -> pa.Table:
+        """The lines' own columns, with each one's vehicles and the length that had imagery."""
+        observed = observed_m.round(2)
         own, taken = attributes_of(self.frame), set(_RESERVED)
         theirs = {name.lower() for name in own.column_names}
         names = [unused_name(name, "road_", taken, theirs) for name in own.column_names]

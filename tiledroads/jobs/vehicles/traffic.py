@@ -8,6 +8,7 @@ from typing import Any
 
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import shapely
 
@@ -18,110 +19,149 @@ from tiledroads.geo.rasters.mosaic import Mosaic
 from tiledroads.geo.storage.outputs import Staging
 from tiledroads.geo.storage.paths import PathLike
 from tiledroads.geo.vectors import layers as vectors
+from tiledroads.geo.vectors.styles import Style, Symbol
 from tiledroads.jobs.notebook import ShowsShapes
 from tiledroads.jobs.result import edited_layers
-from tiledroads.jobs.vehicles.roads import Roads
-from tiledroads.kernels.arrays import Floats, Ints
+from tiledroads.jobs.vehicles.counts import CLASSES, Tally, classes_of, sizes_of
+from tiledroads.jobs.vehicles.options import OUTPUT_FILES
+from tiledroads.kernels.arrays import Floats
 from tiledroads.kernels.boxes import corners
 
-CLASSES = {"car": 5.5, "van": 7.5, "heavy": np.inf}
-"""Each with the length in metres that it stays under."""
-_BATCH = 100_000
-
-
-@dataclass(frozen=True)
-class OnRoads:
-    roads: Roads
-    edge_ids: Ints
-    """Of each vehicle."""
-    columns: pa.Table
-    """Of each edge."""
+COLOURS = (250, 220, 50), (70, 200, 240), (240, 100, 180)
+"""Of the `CLASSES`, in QGIS and in the report."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Traffic(ShowsShapes):
-    """The vehicles in the imagery. docs/vehicles.md describes the columns.
+    """The vehicles in the imagery, and their counts. docs/vehicles.md describes the columns.
 
-    The GeoDataFrames are made on first use. Writing streams, and makes none.
+    The vehicles wait in temporary files. The GeoDataFrames are loaded on first use; writing
+    streams, and loads none.
     """
 
-    mosaic: Mosaic
-    boxes: Floats
-    """On the working grid, each with its confidence."""
-    on_roads: OnRoads | None
+    tally: Tally
     totals: dict[str, Any]
     about: dict[str, Any]
     """The version, options and sources that it was made with."""
 
     @cached_property
     def vehicles(self) -> gpd.GeoDataFrame:
-        """One rectangle for each vehicle."""
-        return self._layers(self.mosaic)["vehicles"].to_frame()
+        """One rectangle for each vehicle, in each frame that shows it."""
+        return self._stored["vehicles"].to_frame()
 
     @cached_property
     def edges(self) -> gpd.GeoDataFrame | None:
         """The lines of `roads` with their counts, if any were given."""
-        return self.on_roads and self._layers(self.mosaic)["edges"].to_frame()
+        return self._loaded("edges")
+
+    @cached_property
+    def zones(self) -> gpd.GeoDataFrame | None:
+        """The polygons of `zones` with their counts and density, if any were given."""
+        return self._loaded("zones")
+
+    @cached_property
+    def frames(self) -> gpd.GeoDataFrame | None:
+        """The footprint, name, time and counts of each frame. None for a mosaic."""
+        return self._loaded("frames")
+
+    @cached_property
+    def counts(self) -> pd.DataFrame:
+        """The table that a .csv output holds: a row for each frame, or each zone in each."""
+        return self.tally.table()
 
     def summary(self) -> dict[str, Any]:
+        """The totals, as --json prints them."""
         return dict(self.totals)
 
     def _main_layer(self) -> tuple[gpd.GeoDataFrame, str]:
         return self.vehicles, "class"
 
     def __len__(self) -> int:
-        return len(self.boxes)
+        return int(self.totals["vehicles"])
 
     def __repr__(self) -> str:
         return "<Traffic: {vehicles} vehicles in {observed_km2} km2>".format(**self.totals)
 
     def to_file(self, path: PathLike, *, layer: str | None = None, overwrite: bool = False) -> None:
-        """A GeoPackage gets all layers. The other formats hold `vehicles`, or else `layer`."""
+        """Write the result.
+
+        Parameters
+        ----------
+        path : str or PathLike
+            A GeoPackage gets all layers, a .csv file the `counts`, and other formats `vehicles`.
+        layer : str, optional
+            Write only this: "vehicles", "edges", "zones" or "frames".
+        overwrite : bool, default False
+            Replace a file that exists.
+        """
         with Staging(overwrite=overwrite) as staging:
-            self.write(staging.scratch(path, vectors.SUFFIXES), layer)
+            self.write(staging.scratch(path, OUTPUT_FILES), layer)
 
     def write(self, path: Path, layer: str | None = None) -> None:
-        vectors.check_crs(path.suffix, self.mosaic.output_crs)
-        in_degrees = path.suffix == ".geojson"  # So must the centres' columns be.
-        layers = self._layers(replace(self.mosaic, output_crs=WGS84) if in_degrees else self.mosaic)
-        layers |= edited_layers(self, self._layers(self.mosaic))
+        """As `to_file`, but straight to a local path."""
+        if path.suffix == ".csv" and layer is None:
+            table = vectors.VectorLayer.table(self.counts)
+            vectors.write_layers(path, {"counts": table}, self.about)
+            return
+        ground, layers = self.tally.survey.ground, dict(self._stored)
+        vectors.check_crs(path.suffix, ground.output_crs)
+        if path.suffix == ".geojson":  # It is in degrees, and so must the centres' columns be.
+            layers["vehicles"] = self._vehicles_layer(replace(ground, output_crs=WGS84))
+        layers |= edited_layers(self, self._stored)
         if layer is not None and layer not in layers:
             raise InputError(f"There is no layer {layer!r}. Give {' or '.join(layers)}.")
         vectors.write_layers(path, {layer: layers[layer]} if layer else layers, self.about)
 
-    def _layers(self, mosaic: Mosaic) -> dict[str, vectors.VectorLayer]:
-        crs = mosaic.output_crs
-        layers = {"vehicles": vectors.VectorLayer("Polygon", crs, partial(self._tables, mosaic))}
-        if self.on_roads:
-            layers["edges"] = self.on_roads.roads.layer(self.on_roads.columns, crs)
+    def _loaded(self, name: str) -> gpd.GeoDataFrame | None:
+        return self._stored[name].to_frame() if name in self._stored else None
+
+    @cached_property
+    def _stored(self) -> dict[str, vectors.VectorLayer]:
+        tally, ground = self.tally, self.tally.survey.ground
+        layers = {"vehicles": self._vehicles_layer(ground)}
+        if roads := tally.roads:
+            columns = roads.counted(tally.on_edges, tally.edge_metres)
+            layers["edges"] = roads.layer(columns, ground.output_crs)
+        faint = Style(Symbol("#888888", opacity=0.2))
+        if tally.zones:
+            layers["zones"] = tally.zones_layer(tally.zones).styled(faint)
+        if tally.survey.frames:
+            layers["frames"] = tally.frames_layer().styled(faint)
         return layers
 
-    def _tables(self, mosaic: Mosaic) -> Iterator[pa.Table]:
-        for start in range(0, max(len(self), 1), _BATCH):
-            boxes = self.boxes[batch := slice(start, start + _BATCH)]
-            outlines = mosaic.to_output(corners(boxes)[:, ::-1].reshape(-1, 2))
-            x, y = mosaic.to_output(boxes[:, :2]).T
-            length, width = sizes_of(boxes, mosaic.grid).T
-            yield vectors.table_of(
-                shapely.polygons(outlines.reshape(-1, 4, 2)),
-                vehicle_id=start + np.arange(len(boxes)),
-                centre_x=x,
-                centre_y=y,
-                length_m=length,
-                width_m=width,
-                bearing=_bearings(boxes, mosaic.grid).round(1) % 180,
-                **{"class": pa.array(CLASSES.keys()).take(classes_of(boxes, mosaic.grid))},
-                confidence=boxes[:, 5].round(3),
-                **({"edge_id": self.on_roads.edge_ids[batch]} if self.on_roads else {}),
-            )
+    def _vehicles_layer(self, ground: Mosaic) -> vectors.VectorLayer:
+        symbols = [Symbol("#" + bytes(colour).hex()) for colour in COLOURS]
+        style = Style(symbols[0], "class", dict(zip(CLASSES, symbols, strict=True)))
+        tables = partial(_tables, self.tally, ground)
+        return vectors.VectorLayer("Polygon", ground.output_crs, tables, style)
 
 
-def sizes_of(boxes: Floats, grid: Grid) -> Floats:
-    return np.asarray((boxes[:, 2:4] * grid.resolution).round(2))
-
-
-def classes_of(boxes: Floats, grid: Grid) -> Ints:
-    return np.searchsorted([*CLASSES.values()], sizes_of(boxes, grid)[:, 0], "right")
+def _tables(tally: Tally, ground: Mosaic) -> Iterator[pa.Table]:
+    """The layer `vehicles`, a batch at a time."""
+    start, grid = 0, ground.grid
+    for batch in tally.found:
+        boxes = batch["boxes"]
+        more = {"edge_id": batch["edge"]} if tally.roads else {}
+        if tally.survey.frames:
+            frame = tally.survey.frames[int(batch["frame"])]
+            for name, text in (("frame", frame.name), ("time", frame.time)):
+                more[name] = pa.array([text] * len(boxes), pa.string())
+        outlines = ground.to_output(corners(boxes)[:, ::-1].reshape(-1, 2))
+        x, y = ground.to_output(boxes[:, :2]).T
+        length, width = sizes_of(boxes, grid.resolution).T
+        yield vectors.table_of(
+            shapely.polygons(outlines.reshape(-1, 4, 2)),
+            vehicle_id=start + np.arange(len(boxes)),
+            centre_x=x,
+            centre_y=y,
+            length_m=length,
+            width_m=width,
+            bearing=_bearings(boxes, grid).round(1) % 180,
+            **{"class": pa.array(CLASSES.keys()).take(classes_of(boxes, grid.resolution))},
+            confidence=boxes[:, 5].round(3),
+            **more,
+        )
+        start += len(boxes)
 
 
 def _bearings(boxes: Floats, grid: Grid) -> Floats:
