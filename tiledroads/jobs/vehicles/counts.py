@@ -15,10 +15,11 @@ from tiledroads.engine.layers import Region
 from tiledroads.engine.store import Folder, pack, scratch_folder, unpack
 from tiledroads.geo.box import Box
 from tiledroads.geo.grid import pixel_size
+from tiledroads.geo.rasters.sheets import outline_of
 from tiledroads.geo.storage.paths import short_name
 from tiledroads.geo.vectors.layers import VectorLayer, attributes_of, table_of
 from tiledroads.jobs.records import RegionRecords
-from tiledroads.jobs.vehicles.frames import Frame, Survey, outline_of
+from tiledroads.jobs.vehicles.frames import Frame, Survey
 from tiledroads.jobs.vehicles.roads import Roads
 from tiledroads.jobs.zones import Zones
 from tiledroads.kernels.arrays import Floats, Ints

@@ -6,7 +6,6 @@ vehicles back on the ground.
 """
 
 import logging
-import math
 import os
 from collections import Counter
 from collections.abc import Sequence
@@ -16,27 +15,23 @@ from typing import Self
 
 import numpy as np
 import shapely
-from rasterio import Affine
 
 from tiledroads.engine.layers import ALIGN
 from tiledroads.errors import InputError
 from tiledroads.geo.box import Box
-from tiledroads.geo.crs import reproject
 from tiledroads.geo.grid import Grid, pixel_size
 from tiledroads.geo.rasters.inputs import describe_all
 from tiledroads.geo.rasters.mosaic import Mosaic
+from tiledroads.geo.rasters.sheets import contact_sheet, on_grid, outline_of
 from tiledroads.geo.rasters.sources import Source
 from tiledroads.geo.storage.paths import is_url, listing, short_name
 from tiledroads.jobs.vehicles.options import VehicleOptions
-from tiledroads.kernels.arrays import Floats, round_up
+from tiledroads.kernels.arrays import Floats
 
 COARSEST_M = 0.35
 """Imagery sold as 30 cm is often a little coarser."""
-_GAP = 256
-"""Pixels between frames on the sheet, so that none changes the contrast of another."""
 _SAME_PLACE, _SLIGHT = 0.5, 0.1
 """Shares of a source that another covers: from which they are frames, and worth a word."""
-_CORNERS = np.array([(0, 0), (0, 1), (1, 1), (1, 0)], float)
 _log = logging.getLogger("tiledroads")
 
 
@@ -63,10 +58,10 @@ class Frame:
         return self.sheet.footprint(self.laid)
 
     def to_ground(self, positions: Floats) -> Floats:
-        return _on_grid(self.sheet.in_source(positions, self.laid), self.source, self.ground)
+        return on_grid(self.sheet.in_source(positions, self.laid), self.source, self.ground)
 
     def to_sheet(self, positions: Floats) -> Floats:
-        return _on_grid(self.ground.in_source(positions, self.source), self.laid, self.sheet)
+        return on_grid(self.ground.in_source(positions, self.source), self.laid, self.sheet)
 
     def boxes_on_ground(self, boxes: Floats) -> Floats:
         """Turned rectangles, as `kernels.boxes` has them, from the sheet. Sizes stay the same."""
@@ -86,7 +81,7 @@ class Survey:
     searched: Mosaic
     """What the tiles are cut from: the contact sheet, or else `ground`."""
     frames: list[Frame]
-    """None for a mosaic."""
+    """Empty for a mosaic."""
     left_out: dict[str, str]
     """The names of the photographs that cannot be used, and the causes."""
     paths: list[str]
@@ -104,7 +99,7 @@ class Survey:
         left_out = {names[path]: cause for path, cause in causes.items()}
         if not _are_frames(ground, options.frames):
             return cls(ground, ground, [], left_out, list(paths))
-        sheet = _contact_sheet(ground)
+        sheet = _sheet_of(ground)
         frames = [
             Frame(names[source.path], source, laid, ground.grid, sheet.grid)
             for source, laid in zip(ground.sources, sheet.sources, strict=True)
@@ -113,17 +108,6 @@ class Survey:
             aoi, excluded = (_on_sheet(area, frames) for area in (ground.aoi, ground.excluded))
             sheet = replace(sheet, aoi=aoi, excluded=excluded)
         return cls(ground, sheet, frames, left_out, list(paths))
-
-
-def outline_of(source: Source, grid: Grid) -> shapely.Polygon:
-    """Through the four corners of a source, on a grid."""
-    return shapely.Polygon(_on_grid(_CORNERS * source.shape, source, grid))
-
-
-def _on_grid(positions: Floats, source: Source, grid: Grid) -> Floats:
-    """The inverse of `Grid.in_source`."""
-    points = Grid(source.crs, source.transform, grid.resolution).to_map(positions)
-    return grid.to_pixels(reproject(points, source.crs, grid.crs))
 
 
 def _names(sources: Sequence[Source]) -> dict[str, str]:
@@ -198,8 +182,8 @@ def _are_frames(ground: Mosaic, asked: str) -> bool:
     return False
 
 
-def _contact_sheet(ground: Mosaic) -> Mosaic:
-    """The sources in rows, in their order. A frame gives the same vehicles as it does alone."""
+def _sheet_of(ground: Mosaic) -> Mosaic:
+    """A raster of exclusions cannot be cut up and moved, so a frame with one stays in place."""
     if isinstance(ground.excluded, Mosaic):
         if len(ground.sources) == 1:
             return ground
@@ -207,50 +191,7 @@ def _contact_sheet(ground: Mosaic) -> Mosaic:
             "Each frame is counted by itself, and --exclude cannot then be a raster. "
             "Give it as polygons, or add --frames mosaic."
         )
-    size = ground.grid.resolution
-    grid = Grid(None, Affine(size, 0, 0, 0, -size, 0), size)
-    boxes = [_own_box(source, ground.grid) for source in ground.sources]
-    width = math.sqrt(sum(box.grown(_GAP // 2).area for box in boxes))
-    laid, top, left, bottom = [], 0, 0, 0
-    for source, box in zip(ground.sources, boxes, strict=True):
-        if left > width:
-            top, left = bottom + _GAP, 0
-        laid.append(_laid(source, ground.grid, np.subtract((top, left), box.corner)))
-        left += box.shape[1] + _GAP
-        bottom = max(bottom, top + box.shape[0])
-    # Nothing is written in the sheet's coordinates, so its outputs have the ground's CRS.
-    return Mosaic(grid, tuple(laid), tuple(map(grid.footprint, laid)), ground.output_crs)
-
-
-def _corners(source: Source, ground: Grid) -> Floats:
-    """In working pixels: a raster's on the ground, and those of a photograph that stands upright.
-
-    Turned to the north, a JPEG would be decoded again for each block.
-    """
-    if not source.photo:
-        return _on_grid(_CORNERS * source.shape, source, ground)
-    size = ground.resolution
-    pixel = float(np.hypot(source.transform.a, source.transform.d))
-    upright = Grid(None, source.photo.upright(pixel), pixel).to_map(_CORNERS * source.shape)
-    return np.column_stack([upright[:, 1].max() - upright[:, 1], upright[:, 0]]) / size
-
-
-def _own_box(source: Source, ground: Grid) -> Box:
-    """Round `_corners`, on the cells that contrast is measured in."""
-    corners = _corners(source, ground).round(3)
-    top, left = (corners.min(axis=0) // ALIGN * ALIGN).astype(int).tolist()
-    bottom, right = (round_up(math.ceil(side), ALIGN) for side in corners.max(axis=0))
-    return Box(top, left, bottom, right)
-
-
-def _laid(source: Source, ground: Grid, shift: Floats) -> Source:
-    """With its `_corners` moved by `shift`, on a sheet with the ground's size of pixel."""
-    first, right, _, below = (_corners(source, ground) + shift)[:, ::-1] * [1, -1]
-    steps = [(right - first) / source.shape[1], (below - first) / source.shape[0], first]
-    transform = Affine(*(ground.resolution * np.column_stack(steps)).ravel().tolist())
-    others = tuple(replace(band, transform=transform, crs=None) for band in source.other_bands)
-    masks = tuple(_laid(mask, ground, shift) for mask in source.masks)
-    return replace(source, transform=transform, crs=None, other_bands=others, masks=masks)
+    return contact_sheet(ground, ALIGN)
 
 
 def _on_sheet(area: shapely.STRtree | Mosaic | None, frames: list[Frame]) -> shapely.STRtree | None:
