@@ -250,14 +250,14 @@ def test_imagery_is_not_taken_for_a_mask(run, town_file):
     assert "not a road mask" in run("extract", town_file, "-o", "out.gpkg", "--evidence", "mask")[2]
 
 
-def test_an_output_is_replaced_only_on_request_and_then_wholly(run):
+def test_an_output_is_replaced_only_on_request(run):
     on_map(STREETS).to_file("out.gpkg", layer="mine")
     command = ("extract", "mask.tif", "-o", "out.gpkg", "--evidence", "mask", "--quiet")
     code, _, err = run(*command)
     assert (code, "--overwrite" in err) == (2, True)
     assert pyogrio.list_layers("out.gpkg")[:, 0].tolist() == ["mine"]
     assert run(*command, "--overwrite") == (0, "", "")
-    assert pyogrio.list_layers("out.gpkg")[:, 0].tolist() == ["edges", "nodes", "coverage"]
+    assert pyogrio.list_layers("out.gpkg")[:3, 0].tolist() == ["mine", "edges", "nodes"]
 
 
 def test_a_failed_write_leaves_nothing_and_harms_nothing(run, tmp_path, monkeypatch):

@@ -21,10 +21,7 @@ def fingerprint(source: Source) -> str | None:
         return None
     paths = files_of(source)
     versions = [_version(path, source.access) for path in paths]
-    return None if None in versions else repr((list(map(redact, paths)), versions))
-
-
-stamp = fingerprint
+    return None if None in versions else repr((list(map(redact, [source.path, *paths])), versions))
 
 
 def files_of(source: Source) -> list[str]:
@@ -32,7 +29,11 @@ def files_of(source: Source) -> list[str]:
     if source.array is not None:
         return []
     files = source, *source.other_bands, *source.masks
-    return [path for file in files for path in (file.path, *_nested(file.sidecars, file.access))]
+    return [
+        path
+        for file in files
+        for path in (file.container or file.path, *_nested(file.sidecars, file.access))
+    ]
 
 
 def _nested(paths: tuple[str, ...], access: Access) -> Iterator[str]:
@@ -65,6 +66,8 @@ def _version(name: str, access: Access) -> object:
                 raise
             if is_denied(error):  # Only GDAL has the credentials.
                 return None
+            if getattr(error.__cause__, "status", None) == 404:  # A folder, as a Zarr store is.
+                return None
             raise RasterioError(str(error.__cause__ or error)) from None
         found = [info.get(key) for key in ("ETag", "etag", "Last-Modified")]
         return [*found, info.get("size")] if any(found) else None
@@ -75,7 +78,7 @@ def _version(name: str, access: Access) -> object:
 def _local_version(name: str) -> list[tuple[int, int]] | None:
     """A folder, as a Zarr store is, counts by all the files in it."""
     for path in map(Path, files_behind(name)):
-        files = sorted(path.rglob("*")) if path.suffix == ".zarr" and path.is_dir() else [path]
+        files = sorted(path.rglob("*")) if path.is_dir() else [path]
         if found := [file.stat() for file in files if file.is_file()]:
             return [(status.st_size, status.st_mtime_ns) for status in found]
     return None

@@ -13,7 +13,6 @@ from typing import Any, TypeVar, cast
 from urllib.parse import parse_qsl, urlsplit
 
 import rasterio
-from rasterio._err import CPLE_BaseError
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from tiledroads.errors import InputError, TiledroadsError
@@ -21,7 +20,6 @@ from tiledroads.geo.storage import network
 
 Result = TypeVar("Result")
 
-GDAL_ERRORS = (RasterioError, CPLE_BaseError)
 ATTEMPTS = 14
 FIRST_WAIT_S, LONGEST_WAIT_S = 0.05, 8.0
 
