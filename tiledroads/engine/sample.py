@@ -108,9 +108,5 @@ def _shuffled(mosaic: Mosaic, seed: int) -> Iterator[Box]:
 
 
 def _look(mosaic: Mosaic, box: Box) -> Window | None:
-    if not (patches := list(mosaic.patches(box))):
-        return None
-    image = np.full((3, *box.shape), np.nan, np.float32)
-    for part, (values, valid) in patches:
-        np.copyto(image[:, *part.within(box)], values, where=valid)
-    return Window(box, *cells_of(image))
+    values, texture = cells_of(mosaic.raw_colours(box))
+    return Window(box, values, texture) if texture.size else None

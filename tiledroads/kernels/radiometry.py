@@ -20,7 +20,14 @@ class Stretch(NamedTuple):
     low: float = 0
     high: float = 255
 
+    def suits(self, own: "Stretch") -> bool:
+        """Whether it clips little that `own` keeps, and leaves that about half of the levels."""
+        span = own.high - own.low
+        is_wide_enough = self.low <= own.low + 0.1 * span and self.high >= own.high - 0.2 * span
+        return is_wide_enough and self.high - self.low <= 2.1 * span
+
     def to_bytes(self, values: NDArray[Any]) -> Bytes:
+        """Any shape of array, clipped and rounded."""
         if values.dtype == np.uint8 and self == Stretch():
             return values
         result, span = np.empty(values.size, np.uint8), self.high - self.low

@@ -1,7 +1,10 @@
 """Hiding the seams of a mosaic, which would otherwise cut roads or look like them."""
 
+from typing import Any
+
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from tiledroads.kernels.arrays import Bools, Bytes, Ints
 
@@ -9,6 +12,15 @@ _DIRECTIONS = ((0, 1), (1, 0), (1, 1), (1, -1))
 PROBE_STEP = 16
 LEAST_LINE = 49
 """Pixels of pure black in a square of this side that make a line, and not a shadow's core."""
+
+LEVEL_CELL = 32
+_TENT = np.array([1.0, 2, 3, 4, 5, 6, 5, 4, 3, 2, 1])
+LEVEL_REACH = (len(_TENT) // 2 + 2) * LEVEL_CELL
+_STRAIGHT_SEAM = 0.85 * LEVEL_CELL * _TENT.sum() * _TENT.max()
+"""About the weight of the pairs round a cell that a straight seam runs through."""
+_LEAST_STEP, _LEAST_SPREAD = 8, 12
+"""Levels of one band, and of the sum of three."""
+_UNIT_GAIN, _NO_OFFSET = 64, 1024
 
 
 def narrow_gaps(valid: Bools, widest: int) -> Bools:
@@ -75,3 +87,81 @@ def black_lines(image: Bytes, valid: Bools, widest: int) -> Bools:
     window = LEAST_LINE, LEAST_LINE
     near = cv2.boxFilter(thin.view(np.uint8), cv2.CV_16U, window, normalize=False)
     return np.asarray(thin & (near >= LEAST_LINE - 4))
+
+
+def level_exposures(
+    image: Bytes, valid: Bools, origin: NDArray[Any], painted: Bools, skip: int
+) -> None:
+    """Blends the exposures of sources towards each other on the way to their seam, in place.
+
+    Where the pixels that face each other across a seam differ in mean or in contrast, each side
+    goes half the way, fading out over `LEVEL_REACH` pixels. Tiles of one survey stay as they are.
+    `origin` numbers each pixel's source. Across `painted` pixels, those `skip` away are compared.
+    The arrays start and end on multiples of `LEVEL_CELL` pixels of the grid.
+    """
+    pairs = [_facing(origin, valid, painted, axis, skip) for axis in (0, 1)]
+    first, second = (np.hstack(side) for side in zip(*pairs, strict=True))
+    here, there = np.hstack([first, second]), np.hstack([second, first])
+    own, other, owner = image[:, *here].astype(float), image[:, *there].astype(float), origin[*here]
+    terms = np.vstack([np.ones(len(owner)), own, other, own.sum(0) ** 2, other.sum(0) ** 2])
+    cells_in_image = np.array(valid.shape) // LEVEL_CELL
+    for source in np.unique(owner):
+        cells = here[:, owner == source] // LEVEL_CELL
+        start = np.maximum(cells.min(axis=1) - len(_TENT), 0)
+        end = np.minimum(cells.max(axis=1) + len(_TENT), cells_in_image)
+        flat, size = np.ravel_multi_index(cells - start[:, None], end - start), np.prod(end - start)
+        sums = (
+            np.bincount(flat, term, size).reshape(end - start) for term in terms[:, owner == source]
+        )
+        near = np.stack(
+            [cv2.sepFilter2D(s, -1, _TENT, _TENT, borderType=cv2.BORDER_CONSTANT) for s in sums]
+        )
+        gain, offsets = _halfway(near)
+        if (gain == _UNIT_GAIN).all() and (offsets == _NO_OFFSET).all():
+            continue
+        part = tuple(map(slice, start * LEVEL_CELL, end * LEVEL_CELL))
+        where, gain = origin[part] == source, _enlarged(gain)
+        where &= valid[part]
+        for band, offset in zip(image[:, *part], offsets, strict=True):
+            scaled = (band * gain + _UNIT_GAIN // 2) // _UNIT_GAIN + _enlarged(offset)
+            levelled = scaled.clip(_NO_OFFSET + 4, _NO_OFFSET + 249) - _NO_OFFSET  # Never a collar.
+            np.copyto(band, levelled, "unsafe", where & (scaled != band + np.uint16(_NO_OFFSET)))
+
+
+def _facing(
+    origin: NDArray[Any], valid: Bools, painted: Bools, axis: int, skip: int
+) -> tuple[Ints, Ints]:
+    """The (2, pair) places of pixels of two sources that face each other along an axis."""
+    step = np.eye(2, dtype=int)[:, [axis]]
+    differs = origin[1:] != origin[:-1] if axis == 0 else origin[:, 1:] != origin[:, :-1]
+    before = np.array(np.divmod(np.flatnonzero(differs), differs.shape[1]))
+    away = step * skip * (painted[*before] | painted[*(before + step)])
+    last = np.subtract(valid.shape, 1)[:, None]
+    before, after = (before - away).clip(0, last), (before + step + away).clip(0, last)
+    usable = valid[*before] & valid[*after] & (origin[*before] != origin[*after])
+    return before[:, usable], after[:, usable]
+
+
+def _halfway(sums: NDArray[Any]) -> tuple[NDArray[np.uint16], NDArray[np.uint16]]:
+    """Each cell's gain and three offsets, in fixed point, from sums over the pairs near it."""
+    count = np.maximum(sums[0], 1)
+    own, other = sums[1:4] / count, sums[4:7] / count
+    spreads = [
+        np.sqrt(np.maximum(squares / count - means.sum(axis=0) ** 2, 0) + _LEAST_SPREAD**2)
+        for means, squares in ((own, sums[7]), (other, sums[8]))
+    ]
+    ratio = (spreads[1] / spreads[0]).clip(1 / 4, 4)
+    is_step = (np.abs(own - other).max(axis=0) / _LEAST_STEP - 1).clip(0, 1)
+    weight = is_step * np.minimum(sums[0] / _STRAIGHT_SEAM, 1)
+    gain = 1 + weight * (np.sqrt(ratio) - 1)
+    offsets = own + weight * (other - own) / 2 - gain * own
+    return np.rint(gain * _UNIT_GAIN).astype(np.uint16), np.rint(offsets + _NO_OFFSET).astype(
+        np.uint16
+    )
+
+
+def _enlarged(cells: NDArray[np.uint16]) -> NDArray[np.uint16]:
+    pixels = cv2.resize(
+        cells, None, fx=LEVEL_CELL, fy=LEVEL_CELL, interpolation=cv2.INTER_LINEAR_EXACT
+    )
+    return np.asarray(pixels, np.uint16)

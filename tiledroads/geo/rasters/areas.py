@@ -1,6 +1,7 @@
 """Polygons on the working grid: the area of interest, exclusions, and what was observed."""
 
 import logging
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,14 @@ from tiledroads.kernels.arrays import Bools, Bytes
 _OUTLINE_STEP = 4
 _MARGIN = 2 * BLOCK
 """Pixels round the imagery that an area is kept for."""
+
+
+def split_source(exclude: Any) -> tuple[str | None, Any]:
+    """The two parts of `SOURCE=FILE`. There is no source in a plain file's name, or a URL."""
+    if not isinstance(exclude, str) or Path(exclude.partition("#")[0]).exists():
+        return None, exclude
+    source, sign, file = exclude.partition("=")
+    return (source, file) if sign and "://" not in source else (None, exclude)
 
 
 def read_area(area: Any, grid: Grid, extent: Box, source_crs: Any, option: str) -> shapely.STRtree:

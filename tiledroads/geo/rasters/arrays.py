@@ -188,4 +188,4 @@ def _computed(part: Any) -> Any:
     except ValueError as error:
         if "Missing dependency" not in str(error):
             raise
-        raise InputError(f"{_NAME} lives on a cluster. Give it without .persist().") from None
+        return part.compute()  # It is persisted, so its own cluster holds the pixels.

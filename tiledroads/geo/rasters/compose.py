@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from tiledroads.geo.box import Box
 from tiledroads.geo.rasters.reader import BLOCK
-from tiledroads.kernels import collar, seams
+from tiledroads.kernels import clouds, collar, seams
 from tiledroads.kernels.arrays import Bools, Bytes
 
 NO_DATA, CLOUD, FILL, DOUBTFUL, CLEAR = range(5)
@@ -106,6 +106,12 @@ def fill_gaps(view: View, widest: int, allowed: Callable[[Box], Bools]) -> None:
         view.planes[:, *places], view.origin[*places] = colours, view.origin[*nearer]
 
 
+def level(view: View, widest: int) -> None:
+    """Takes out steps in exposure between sources, after gaps up to `widest` were filled."""
+    valid = view.planes[-1].view(bool)
+    seams.level_exposures(view.planes[:-1], valid, view.origin, view.ranks == NO_DATA, widest // 2)
+
+
 def with_margin(box: Box, margin: int) -> Box:
     """The box to read so that `box` can be screened by a kernel that reaches `margin`."""
     return box.grown(margin).snapped(_ANCHOR)
@@ -125,7 +131,32 @@ def rank_collar(planes: NDArray[Any], fringe: int, *, is_dropped: bool) -> None:
                 np.minimum(ranks[here], lowest, out=ranks[here], where=where[inner])
 
 
-def drop_black_lines(planes: Bytes, widest: int) -> None:
+def screen(
+    planes: Bytes, *, fringe: int, widest_seam: int, cell: int, white: int, overlaps: bool
+) -> None:
+    """Lowers the ranks of a source's collar, black seams and cloud, in place.
+
+    `cell` and `white` are for `clouds.find_cloud`. Shadow is looked for only if the source
+    `overlaps` another, which might do better.
+    """
+    image, ranks = planes[:-1], planes[-1]
+    valid = ranks > NO_DATA
+    cloud = clouds.find_cloud(image, valid, cell, white)
+    rank_collar(planes, fringe, is_dropped=True)
+    _drop_black_lines(planes, widest_seam)
+    if overlaps and (doubtful := clouds.find_doubtful(image, valid, cloud, cell, white)).any():
+        np.minimum(ranks, DOUBTFUL, out=ranks, where=doubtful.repeat(cell, 0).repeat(cell, 1))
+    if cloud is not None:  # Cloud that is pure white was taken for a collar.
+        ranks[valid & cloud.repeat(cell, 0).repeat(cell, 1)] = CLOUD
+
+
+def screen_reach(widest_seam: int, cell: int, *, overlaps: bool) -> int:
+    """How many pixels round a pixel `screen` looks."""
+    cloud = cell * (clouds.SHADOW_REACH if overlaps else clouds.REACH)
+    return max(collar.FIND_REACH + seams.line_reach(widest_seam), cloud)
+
+
+def _drop_black_lines(planes: Bytes, widest: int) -> None:
     """Takes narrow strips of exact black for no-data, in place."""
     image, ranks = planes[:-1], planes[-1]
     probes, step = seams.black_probes(image, ranks), seams.PROBE_STEP

@@ -16,7 +16,13 @@ from tiledroads.errors import InputError, TiledroadsError, redact
 from tiledroads.geo.crs import reproject
 from tiledroads.geo.grid import outline_points, pixel_size
 from tiledroads.geo.rasters import names
-from tiledroads.geo.rasters.sources import Source, stack_bands
+from tiledroads.geo.rasters.sources import (
+    MOST_MASK_LEVELS,
+    Source,
+    describe_mask,
+    levels_in,
+    stack_bands,
+)
 from tiledroads.geo.storage.access import Access, is_remote, opened
 from tiledroads.geo.storage.paths import RASTER_SUFFIXES, expand, is_url, short_name
 from tiledroads.geo.storage.stores import objects_in
@@ -26,7 +32,7 @@ _ARCHIVES = {".zip": "/vsizip/", ".tar": "/vsitar/", ".tgz": "/vsitar/", ".tar.g
 _WITH_LAYERS = (".gpkg", ".zarr", ".nc", ".h5")
 _PICTURES = (".png", ".jpg", ".jpeg")
 _MOST_NESTED = 4
-_MOST_MASK_LEVELS = 16
+_UDM2_BANDS = 8
 _log = logging.getLogger("tiledroads")
 
 
@@ -214,7 +220,8 @@ def sort_out(sources: list[Source], options: SceneOptions, *, is_mask: bool) -> 
             if not images:
                 continue
             owner = max(images, key=lambda i: _likeness(sources[i].path, source.path))
-            kept[owner] = with_mask(kept[owner], source, source.path)
+            if not is_mask:
+                kept[owner] = _with_mask(kept[owner], source, options)
         elif not (beneath and _is_preview(source, twins)):
             _check_one_layer(source, twins)
             continue
@@ -223,12 +230,14 @@ def sort_out(sources: list[Source], options: SceneOptions, *, is_mask: bool) -> 
     return list(kept.values())
 
 
-def with_mask(image: Source, mask: Source, name: str) -> Source:
-    """`image` with a cloud mask tied to it, if `name` is that of a kind whose values we know."""
-    kind = "udm2" if "clear" in mask.band_names else names.quality_kind(name)
-    if kind in (None, "other", "quality") or (kind == "udm2" and len(mask.bands) < 6):
+def _with_mask(image: Source, file: Source, options: SceneOptions) -> Source:
+    """`image` with a quality file tied to it, if that is a cloud mask whose values we know."""
+    kind = "udm2" if "clear" in file.band_names else names.quality_kind(file.path)
+    if kind is None or kind in ("other", "quality"):
         return image
-    return replace(image, masks=(*image.masks, replace(mask, holds="labels", mask_kind=kind)))
+    mask = replace(describe_mask(file.path, kind, options), crs=file.crs, container=file.container)
+    is_whole = kind != "udm2" or mask.count >= _UDM2_BANDS
+    return replace(image, masks=(*image.masks, mask)) if is_whole else image
 
 
 def _likeness(first: str, second: str) -> list[int]:
@@ -250,10 +259,8 @@ def _is_quality(source: Source, twins: list[Source], *, is_mask: bool) -> bool:
         return True
     if not (kind or (is_beside_colour and len(source.bands) not in (3, 4))):
         return False
-    with opened(source.path, source.access) as dataset:  # A photograph has many levels.
-        levels = len(np.unique(dataset.read(source.bands[0], out_shape=(32, 32))))
     is_coded = kind in ("udm", "scl", "qa_pixel", "fmask", "cloud probability")
-    return is_coded or (levels <= _MOST_MASK_LEVELS and len(source.bands) != 3)
+    return is_coded or (len(source.bands) != 3 and len(levels_in(source)) <= MOST_MASK_LEVELS)
 
 
 def _is_preview(source: Source, twins: list[Source]) -> bool:

@@ -1,5 +1,6 @@
 """From everything that the user names as a source to checked descriptions of rasters."""
 
+import logging
 import os
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +13,7 @@ from tiledroads.geo.rasters import deliveries
 from tiledroads.geo.rasters.arrays import describe_array, is_xarray
 from tiledroads.geo.rasters.deliveries import File
 from tiledroads.geo.rasters.names import RGB
-from tiledroads.geo.rasters.sources import Source, describe_file, stack_bands
+from tiledroads.geo.rasters.sources import Source, describe_file, describe_mask, stack_bands
 from tiledroads.geo.rasters.stac import Scene, find_scenes, is_stac
 from tiledroads.geo.storage.paths import listing
 from tiledroads.options import SceneOptions
@@ -128,7 +129,13 @@ def _describe_scene(scene: Scene, options: SceneOptions, *, is_mask: bool) -> So
         source = stack_bands(list(zip(files, RGB, strict=True)), options)
     if scene.time:
         source = replace(source, date=f"{scene.time:%Y-%m-%d}", time=scene.time.isoformat())
-    return replace(source, item_id=scene.item_id)
+    masks = []
+    for mask in () if is_mask else scene.masks:
+        try:
+            masks.append(describe_mask(mask.path, mask.kind, options, mask.classes))
+        except InputError as error:  # Some catalogs list masks in a bucket that is not public.
+            logging.getLogger("tiledroads").warning(f"A cloud mask is not used. {error}")
+    return replace(source, item_id=scene.item_id, masks=tuple(masks))
 
 
 def _is_left_over(entry: Any, result: Source | TiledroadsError) -> bool:
@@ -162,7 +169,8 @@ def _check_together(sources: list[Source], options: SceneOptions, *, is_mask: bo
     if len(sources) > 1 and any(source.photo for source in sources):
         raise InputError("Photographs make no mosaic. Give one at a time, or their orthomosaic.")
     # Classes are learnt from the values themselves, and a mask has one scale.
-    if other := next((source for source in sources if source.depth != first.depth), None):
+    other = next((source for source in sources if source.depth != first.depth), None)
+    if other and (options.as_stored or is_mask):
         raise InputError(
             f"{first.path} holds {first.dtype} and {other.path} {other.dtype}, and no scale says "
             "how they compare. Convert them to one type, or run them separately."

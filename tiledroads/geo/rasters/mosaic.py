@@ -1,10 +1,11 @@
 """The sources as one image on the working grid."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
-from functools import cached_property, partial, reduce
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache, partial, reduce
+from itertools import product
 from operator import or_
 from typing import Any, Literal, Self
 
@@ -21,12 +22,13 @@ from tiledroads.geo.grid import Grid, common_crs, pixel_size, plan_grid
 from tiledroads.geo.rasters import areas, compose
 from tiledroads.geo.rasters.classes import is_raster
 from tiledroads.geo.rasters.compose import Layer, View
+from tiledroads.geo.rasters.fingerprints import files_of
 from tiledroads.geo.rasters.inputs import Sources, describe_all
 from tiledroads.geo.rasters.reader import Patch, Reader, pieces
-from tiledroads.geo.rasters.sources import Source
-from tiledroads.kernels import collar, seams
+from tiledroads.geo.rasters.sources import AllBands, Source
+from tiledroads.kernels import clouds, collar, seams
 from tiledroads.kernels.arrays import Bools, Bytes, Floats
-from tiledroads.kernels.radiometry import Stretch
+from tiledroads.kernels.radiometry import Stretch, cells_of, image_stretch
 from tiledroads.options import SceneOptions
 
 MAX_PIXELS = 4 * 10**12
@@ -34,10 +36,9 @@ MAX_FILE_PIXELS = 2 * 10**11
 """Of a single file that is no VRT: more is a damaged header."""
 WIDEST_SEAM_M = 10
 """No-data up to this wide, or three pixels of a coarse source, is painted over."""
-
-
-class _AsStored(SceneOptions):
-    as_stored = True
+_DEEP_WHITE = 190
+"""A stretch leaves room above the brightest ground, so white is less than 255."""
+_PROBE = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +58,9 @@ class Mosaic:
     excluded: "shapely.STRtree | Mosaic | None" = None
     """Polygons, or a raster that is not zero where it excludes."""
     screen: bool = False
-    """Whether `read` takes collars and black seams for no-data, as the road job wants."""
+    """Whether `read` looks for cloud, collars and black seams, as the road job wants."""
+    tied: Mapping[Source, "shapely.STRtree | Mosaic"] = field(default_factory=dict)
+    """Exclusions that hide one source, and so uncover those beneath it."""
     named_paths: tuple[str, ...] = ()
     """Of all the files that were given, be they read or not."""
 
@@ -80,6 +83,7 @@ class Mosaic:
         """
         sources, paths = describe_all(named, options, coarsest=coarsest, is_mask=is_mask)
         mosaic = cls.of(sources, options, resolution, grid)
+        paths += mosaic.named_paths
         return replace(mosaic, is_mask=is_mask, screen=screen, named_paths=paths)
 
     @classmethod
@@ -103,11 +107,24 @@ class Mosaic:
         return mosaic._without(options.exclude, options).within(options.aoi)
 
     def _without(self, exclude: Any, options: SceneOptions) -> Self:
+        """With the exclusions of FILE, or of SOURCE=FILE, which hide only that source."""
         if exclude is None:
             return self
-        if is_raster(exclude):
-            return replace(self, excluded=self.overlay(exclude, options, "exclusions"))
-        return replace(self, excluded=self._area(exclude, "--exclude"))
+        name, exclude = areas.split_source(exclude)
+        area = (
+            self.overlay(exclude, options, "exclusions")
+            if is_raster(exclude)
+            else self._area(exclude, "--exclude")
+        )
+        if name is None:
+            return replace(self, excluded=area)
+        if not (named := [source for source in self.sources if source.is_called(name)]):
+            known = ", ".join(source.name for source in self.sources[:5])
+            raise InputError(
+                f"--exclude names {name}, which is no source. Give one such as {known}."
+            )
+        files = (exclude,) if isinstance(exclude, str) else ()
+        return replace(self, tied=dict.fromkeys(named, area), named_paths=files)
 
     def _area(self, area: Any, option: str) -> shapely.STRtree:
         return areas.read_area(area, self.grid, self.extent, self.source_crs, option)
@@ -123,7 +140,7 @@ class Mosaic:
         All bands of heights and labels are read, and the first of a mask of roads or exclusions.
         """
         bands = (1,) if holds in ("roads", "exclusions") else None
-        plain = _AsStored(bands=bands, sign=options.sign, requester_pays=options.requester_pays)
+        plain = AllBands.like(options, bands)
         described, paths = describe_all(named, plain, coarsest=math.inf, is_mask=holds != "heights")
         sources = list(map(self._placed, described))
         if holds == "heights":
@@ -203,7 +220,7 @@ class Mosaic:
     @property
     def paths(self) -> list[str]:
         """Of the sources and their sidecars, which no output may replace."""
-        return [*self.named_paths, *(path for source in self.sources for path in source.paths)]
+        return [*self.named_paths, *(path for source in self.sources for path in files_of(source))]
 
     @property
     def source_crs(self) -> CRS | None:
@@ -250,10 +267,15 @@ class Mosaic:
 
     def view(self, box: Box, stretch: Stretch) -> View:
         """What `read` gives, with the source of each pixel."""
-        frame = box.grown(2 * self._widest_seam)
+        margin = 3 * self._widest_seam
+        frame = compose.with_margin(box, margin + seams.LEVEL_REACH)
+        if not (has_seams := self.screen and len(self.touching(frame)) > 1):
+            frame = box.grown(margin)
         layers = self._layers(frame, stretch)
         view = compose.best_pixels(layers, frame, np.zeros((4, *frame.shape), np.uint8))
         compose.fill_gaps(view, self._widest_seam, self._allowed)
+        if has_seams:
+            compose.level(view, self._widest_seam)
         return view.cut(box)
 
     @cached_property
@@ -266,6 +288,13 @@ class Mosaic:
         """All bands, scaled as the files declare, and a last plane of validity (0 or 1)."""
         empty = np.zeros((self.sources[0].count + 1, *box.shape), self.dtype)
         return np.ascontiguousarray(compose.best_pixels(self._layers(box), box, empty).planes)
+
+    def raw_colours(self, box: Box) -> Floats:
+        """(3, row, column) values with no stretch or screening, and NaN for no-data."""
+        image = np.full((3, *box.shape), np.nan, np.float32)
+        for part, (values, valid) in self.patches(box):
+            np.copyto(image[:, *part.within(box)], values, where=valid)
+        return image
 
     def patches(self, box: Box, indices: list[int] | None = None) -> Iterator[tuple[Box, Patch]]:
         """Each source's share of a box, in pieces, with the values that the files hold."""
@@ -289,8 +318,13 @@ class Mosaic:
         """One source's bands, as bytes if there is a stretch, and a last plane of ranks."""
         source, footprint = self.sources[index], self.footprints[index]
         screen = self.screen and stretch is not None
-        may_hide = not self.is_mask and len(self.touching(footprint.grown(-1))) > 1
-        frame = compose.with_margin(box, self._screen_reach) if screen or may_hide else box
+        overlaps = not self.is_mask and len(self.touching(footprint.grown(-1))) > 1
+        cell = clouds.cell_side(self.grid.resolution)
+        frame = box
+        if screen or overlaps:
+            reach = compose.screen_reach(self._widest_seam, cell, overlaps=overlaps)
+            frame = compose.with_margin(box, reach if screen else collar.FIND_REACH)
+        stretch = stretch and self._stretch_of(index, stretch)
         count, dtype = (3, np.dtype(np.uint8)) if stretch else (source.count, self.dtype)
         planes = np.zeros((count + 1, *frame.shape), dtype)
         for part, (values, valid) in self.patches(frame, [index]):
@@ -300,17 +334,46 @@ class Mosaic:
             )
             np.copyto(planes[-1][here], compose.CLEAR, where=where)
         own = planes[:, *(compose.with_margin(footprint, collar.REACH) & frame).within(frame)]
-        if (screen or may_hide) and own.size:
+        if own.size and (screen or overlaps):
             blur = max(pixel_size(source)) / self.grid.resolution
             fringe = min(max(round(1.5 * blur), 3), collar.MOST_FRINGE)
-            compose.rank_collar(own, fringe, is_dropped=screen)
-        if screen and own.size:
-            compose.drop_black_lines(own, self._widest_seam)
-        return planes[:, *box.within(frame)]
+            if screen:
+                white = 255 if source.depth == "uint8" else _DEEP_WHITE
+                compose.screen(
+                    own,
+                    fringe=fringe,
+                    widest_seam=self._widest_seam,
+                    cell=cell,
+                    white=white,
+                    overlaps=overlaps,
+                )
+            else:
+                compose.rank_collar(own, fringe, is_dropped=False)
+        planes = planes[:, *box.within(frame)]
+        self._rank_masked(source, planes[-1], box)
+        return planes
 
-    @property
-    def _screen_reach(self) -> int:
-        return collar.FIND_REACH + self.screen * seams.line_reach(self._widest_seam)
+    def _rank_masked(self, source: Source, ranks: NDArray[Any], box: Box) -> None:
+        """Lowers the ranks of a box where a source's own masks and exclusions say so."""
+        for mask in source.masks:
+            alone = Mosaic(self.grid, (mask,), (self._footprint_of(mask),), None, True)
+            for part, (values, valid) in alone.patches(box):
+                marked = clouds.read_mask(values, mask.mask_kind, mask.mask_classes)
+                for where, rank in zip(marked, (compose.CLOUD, compose.DOUBTFUL), strict=True):
+                    here = ranks[part.within(box)]
+                    np.minimum(here, rank, out=here, where=where & valid)
+        if source in self.tied:
+            np.minimum(ranks, compose.CLOUD, out=ranks, where=_marked(self.tied[source], box))
+
+    def _stretch_of(self, index: int, shared: Stretch) -> Stretch:
+        """The mosaic's stretch where it suits a source, so that one survey's tiles match."""
+        source = self.sources[index]
+        if self.is_mask or len(self.sources) == 1:
+            return shared
+        if source.depth == "uint8":
+            return Stretch()
+        own = _own_stretch(source, self.grid, self.footprints[index])
+        return shared if own is None or shared.suits(own) else own
 
     @cached_property
     def _widest_seam(self) -> int:
@@ -324,14 +387,9 @@ class Mosaic:
 
     def _allowed(self, box: Box) -> Bools:
         """The pixels that --aoi and --exclude leave."""
-        valid = np.ones(box.shape, bool)
-        if isinstance(self.excluded, Mosaic):
-            for part, (values, covered) in self.excluded.patches(box):
-                valid[part.within(box)] &= ~(covered & (values[0] != 0))
-        if self.aoi is not None:
-            valid &= areas.covered(self.aoi, box)
-        if isinstance(self.excluded, shapely.STRtree):
-            valid &= ~areas.covered(self.excluded, box)
+        valid = np.ones(box.shape, bool) if self.aoi is None else areas.covered(self.aoi, box)
+        if self.excluded is not None:
+            valid &= ~_marked(self.excluded, box)
         return valid
 
     @cached_property
@@ -350,6 +408,33 @@ class Mosaic:
                 f"The sources cover more than {MAX_PIXELS:,} working pixels. "
                 "Check their headers, or run each area by itself."
             )
+
+
+def _marked(area: shapely.STRtree | Mosaic, box: Box) -> Bools:
+    """The pixels of a box that lie in polygons, or where a raster has data that is not 0."""
+    if isinstance(area, shapely.STRtree):
+        return areas.covered(area, box)
+    marked = np.zeros(box.shape, bool)
+    for part, (values, valid) in area.patches(box):
+        marked[part.within(box)] |= valid & (values[0] != 0)
+    return marked
+
+
+@lru_cache(maxsize=4096)
+def _own_stretch(source: Source, grid: Grid, footprint: Box) -> Stretch | None:
+    """From up to 16 windows spread over one source. None if they show nothing."""
+    alone, (rows, columns) = Mosaic(grid, (source,), (footprint,), None), footprint.shape
+    starts = (
+        np.linspace(0, max(side - _PROBE, 0), min(-(-side // _PROBE), 4), dtype=int).tolist()
+        for side in (rows, columns)
+    )
+    boxes = (
+        Box(0, 0, _PROBE, _PROBE).moved(*footprint.corner).moved(*at) for at in product(*starts)
+    )
+    values, texture = zip(*(cells_of(alone.raw_colours(box)) for box in boxes), strict=True)
+    if not (textures := np.concatenate(texture)).any():
+        return None
+    return image_stretch(np.concatenate(values, axis=1), textures)
 
 
 def bounded_cache() -> AbstractContextManager[object]:

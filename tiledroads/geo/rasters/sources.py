@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
+from fnmatch import fnmatch
 from itertools import product
 from pathlib import Path
 from typing import Any, Literal
@@ -21,17 +22,30 @@ from tiledroads.errors import InputError
 from tiledroads.geo.crs import parse_crs
 from tiledroads.geo.rasters import names
 from tiledroads.geo.rasters.photos import Photo, read_photo, time_taken
-from tiledroads.geo.storage.access import Access
+from tiledroads.geo.storage.access import Access, opened
 from tiledroads.kernels.arrays import Bytes
 from tiledroads.options import SceneOptions
 
 MAX_BLOCK_BYTES = 2**31
+MOST_MASK_LEVELS = 16
+"""A photograph or a probability has more."""
 
 _RGB = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
 _DATE_TAGS = (
     "acquisitiondatetime|acquisition_?(date|time)|(date_?)?acquired|sensing_time|date(time)?"
 )
+_MAXAR_CLOUDS = re.compile(r"[0-9A-F]{16}-clouds\.tif")
 _METRES = {r"\bft|foot|feet": 0.3048, r"\bcm\b|centimet": 0.01, r"\bmm\b|millimet": 0.001}
+
+
+class AllBands(SceneOptions):
+    """Options for rasters that go with the imagery, which --bands and --nodata are not about."""
+
+    as_stored = True
+
+    @classmethod
+    def like(cls, options: SceneOptions, bands: tuple[int, ...] | None = None) -> "AllBands":
+        return cls(bands=bands, sign=options.sign, requester_pays=options.requester_pays)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,8 +94,10 @@ class Source:
     """The declared gain and offset of each band. With a unit of length, they give metres."""
     masks: tuple["Source", ...] = ()
     """Cloud masks that hide this source alone."""
-    mask_kind: str | None = None
-    """Of such a mask: what its values mean, as `names.quality_kind` tells."""
+    mask_kind: str = "cloud"
+    """Of such a mask: the vendor's scheme, as `names.quality_kind` tells."""
+    mask_classes: tuple[tuple[int, str], ...] = ()
+    """Of such a mask: its values and their names, where STAC lists them."""
 
     @property
     def has_scale(self) -> bool:
@@ -102,6 +118,18 @@ class Source:
         return 3 if self.palette is not None else len(self.bands) + len(self.other_bands)
 
     @property
+    def name(self) -> str:
+        """Fit to pass on in an output: the STAC item's id, or the file's name."""
+        return self.item_id or names.file_name(self.path.removesuffix("}"))
+
+    def is_called(self, pattern: str) -> bool:
+        """Whether a glob matches its name, with or without the suffix, its path or its date."""
+        known = self.name, Path(self.name).stem, self.path, self.date or ""
+        return any(text == pattern or fnmatch(text, pattern) for text in known) or (
+            Path(pattern).absolute() == Path(self.path)
+        )
+
+    @property
     def paths(self) -> list[str]:
         """Of all the files that it is read from."""
         others = [path for file in (*self.other_bands, *self.masks) for path in file.paths]
@@ -120,6 +148,27 @@ def describe_file(
             return describe(path, dataset, options, access, is_mask=is_mask)
 
     return replace(access.persist(path, "the header", attempt), container=container)
+
+
+def describe_mask(
+    path: str, kind: str, options: SceneOptions, classes: tuple[tuple[int, str], ...] = ()
+) -> Source:
+    """A vendor's cloud mask, with all its bands. `classes` are its values and their names."""
+    mask = describe_file(path, AllBands.like(options), is_mask=True)
+    if kind == "cloud" and not classes:
+        if _MAXAR_CLOUDS.search(path):
+            classes = (1, "clear"), (2, "cloud"), (3, "cloud shadow")
+        elif len(levels := levels_in(mask)) > MOST_MASK_LEVELS and 1 < levels[-1] <= 100:
+            kind = "cloud probability"
+    return replace(mask, holds="labels", overviews=(), mask_kind=kind, mask_classes=classes)
+
+
+def levels_in(source: Source) -> NDArray[Any]:
+    """The different values in a coarse sample of a file's first band, in order."""
+    with opened(source.path, source.access) as dataset:
+        return np.unique(
+            dataset.read(source.bands[0], out_shape=(32, 32), masked=True).compressed()
+        )
 
 
 def stack_bands(files: list[tuple[Source, str]], options: SceneOptions) -> Source:
