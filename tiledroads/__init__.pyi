@@ -20,6 +20,6 @@ from .jobs.texture.pipeline import texture as texture
 from .jobs.vehicles.pipeline import estimate_vehicles as estimate_vehicles
 from .jobs.vehicles.pipeline import vehicles as vehicles
 from .jobs.vehicles.traffic import Traffic as Traffic
-from .training.tune import train as train
+from .training.roads.tune import train as train
 
 __version__: str

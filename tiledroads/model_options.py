@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from tiledroads.errors import InputError
 from tiledroads.options import ImageryOptions, Parsed, choice, number, option
 
 DECLARED = ("bands", "scaling", "resolution", "halo", "output")
@@ -51,8 +52,12 @@ def _output(value: Any) -> str:
 # fmt: off
 @dataclass(kw_only=True)
 class ModelOptions(ImageryOptions):
-    """Each of these overrides what the model's metadata says."""
+    """Which road model to use. Each `model_` option overrides what its metadata says."""
 
+    quality: str = option(
+        "fast", choice("fast", "best"), "fast|best", "Evidence",
+        "Which shipped model to use. best finds more, above all in unfamiliar regions, and "
+        "takes some tens of times as long.")
     model: Parsed[str | os.PathLike[str] | Callable[..., Any] | None, Any] = option(
         None, _model, "FILE.onnx", "Your own model",
         "A shape model to use in place of the shipped one, such as `tiledroads train` writes.",
@@ -72,4 +77,9 @@ class ModelOptions(ImageryOptions):
     model_output: str | None = option(
         None, _output, "KIND", "Your own model",
         "logit or probability. Of more than two classes, add the road's, from 0: logit:3.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.model is not None and self.quality != "fast":
+            raise InputError("--quality picks a shipped model, and --model another. Drop one.")
 # fmt: on

@@ -62,3 +62,13 @@ def norm(vectors: NDArray[Any]) -> Floats:
 
 def unit(vectors: NDArray[Any]) -> Floats:
     return np.asarray(vectors / np.maximum(norm(vectors), 1e-9)[..., None])
+
+
+def hashed(*columns: Ints) -> Ints:
+    """A number from 1 to 2**52 for each row of whole numbers, which a float can hold exactly."""
+    state = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
+        state += column.astype(np.int64).view(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+            state = (state ^ state >> np.uint64(shift)) * np.uint64(factor)  # SplitMix64.
+    return (state >> np.uint64(12)).astype(np.int64) + 1

@@ -35,6 +35,12 @@ class Prediction(NamedTuple):
     that deck, motorway and unpaved. Only models of our own make have these."""
 
 
+def surface_of(details: Bytes) -> Bytes:
+    """The surface's logits among a prediction's details, as one plane like its `logit`."""
+    rows, columns = details.shape[1:]
+    return details[:4].reshape(2, 2, rows, columns).transpose(2, 0, 3, 1).reshape(2 * rows, -1)
+
+
 @dataclass(frozen=True)
 class ShapeModel:
     """A road model, and what it declares of itself. docs/model.md explains the fields."""
@@ -52,9 +58,7 @@ class ShapeModel:
 
     @classmethod
     def load(cls, options: ModelOptions) -> Self:
-        runner, name = _runner(
-            options.model or SHIPPED[getattr(options, "quality", None) or "fast"]
-        )
+        runner, name = _runner(options.model or SHIPPED[options.quality])
         declared = _declared(runner.metadata, name, options)
         details, anchor = (runner.metadata.get(METADATA_PREFIX + k) for k in ("details", "anchor"))
         model = cls(runner, name, **declared, has_details=bool(details), anchor=int(anchor or 0))
@@ -93,9 +97,6 @@ class ShapeModel:
         if window := self.runner.window:
             return Prediction(self._in_windows(prepared, corner, margin, window), None)
         return self._with_details(prepared)
-
-    def logits(self, prepared: Bytes, corner: tuple[int, int], margin: int = 0) -> Floats:
-        return self.predict(prepared, corner, margin).logit
 
     def _with_details(self, prepared: Bytes) -> Prediction:
         if not (self.has_details and isinstance(self.runner, OnnxRunner)):

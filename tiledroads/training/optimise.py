@@ -39,7 +39,7 @@ def optimise(
         on_step: Is told the steps taken, the main loss and the average so far.
     """
     network.train().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(0.995), use_buffers=True)
+    average = AveragedModel(network, multi_avg_fn=_blend, use_buffers=True)
     averaged = cast(Network, average.module)
     placed = {*hidden, *(parameter for group, _ in pretrained for parameter in group)}
     others = [p for p in network.parameters() if p.requires_grad and p not in placed]
@@ -77,6 +77,11 @@ def low_precision(device: torch.device | None = None) -> torch.autocast:
         return torch.autocast("cuda", torch.bfloat16)
     has_bfloat16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     return torch.autocast("cpu", torch.bfloat16, enabled=has_bfloat16)
+
+
+def _blend(averages: Any, latest: Any, count: Any) -> None:
+    """Move a running average towards the latest weights. It forgets the start of a short run."""
+    get_ema_multi_avg_fn(min(1 - 9 / (int(count) + 10), 0.995))(averages, latest, count)
 
 
 @torch.no_grad()

@@ -29,7 +29,7 @@ class Layer(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         heads = self.qkv(self.norm1(tokens)).unflatten(2, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
-        attended = functional.scaled_dot_product_attention(*heads).transpose(1, 2).flatten(2)
+        attended = _attention(*heads).transpose(1, 2).flatten(2)
         tokens = torch.addcmul(tokens, self.mix(attended), self._or_skipped(self.gain1, tokens))
         widened = functional.gelu(self.widen(self.norm2(tokens)))
         return torch.addcmul(tokens, self.narrow(widened), self._or_skipped(self.gain2, tokens))
@@ -38,6 +38,13 @@ class Layer(nn.Module):
         """In training, some windows skip a step (stochastic depth)."""
         kept = functional.dropout(tokens.new_ones(len(tokens), 1, 1), _SKIP_CHANCE, self.training)
         return gain * kept
+
+
+def _attention(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    if query.is_cuda:
+        return functional.scaled_dot_product_attention(query, key, value)
+    with torch.autocast("cpu", enabled=False):  # On a CPU, this is twice as fast as the fused one.
+        return torch.softmax(query * query.shape[3] ** -0.5 @ key.mT, dim=3) @ value
 
 
 class Transformer(nn.Module):
@@ -62,6 +69,12 @@ class Transformer(nn.Module):
             if depth in self.taps:
                 tapped.append(functional.layer_norm(tokens[:, 1:], (WIDTH,)))
         return torch.cat(tapped, dim=2)
+
+    def freeze(self, count: int) -> None:
+        """Leave the first `count` layers out of training, which spares their gradients."""
+        if count:
+            for part in (self.embed, self.summary, self.places, self.layers[:count]):
+                part.requires_grad_(False)
 
     def pretrained(self, weights: Mapping[str, Tensor]) -> Self:
         """Take the weights of facebook/dinov2-small, by the names that they have there."""

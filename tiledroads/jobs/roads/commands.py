@@ -71,10 +71,10 @@ COMMANDS = [
     Command(
         "train",
         TrainOptions,
-        "Fine-tune the model on your imagery and your road layer.",
+        "Fine-tune the model on your imagery, with your road layer or without.",
         "scene.tif --roads mapped.gpkg --minutes 10 -o mine.onnx",
         _training,
-        unit="seconds",
+        unit="per cent",
     ),
     Command(
         "evaluate",

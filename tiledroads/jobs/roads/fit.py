@@ -15,7 +15,7 @@ from scipy.special import expit
 from tiledroads.engine.checkpoints import Arrays
 from tiledroads.engine.layers import ALIGN
 from tiledroads.engine.run import Engine
-from tiledroads.engine.sample import Window, fit_stretch, sample_windows
+from tiledroads.engine.sample import Window, fit_mask_stretch, fit_stretch, sample_windows
 from tiledroads.errors import InputError
 from tiledroads.geo.box import Box
 from tiledroads.geo.rasters.mosaic import Mosaic
@@ -24,8 +24,9 @@ from tiledroads.jobs.roads.options import ColourOptions
 from tiledroads.jobs.roads.plan import Plan
 from tiledroads.kernels import collar, fuzzy
 from tiledroads.kernels.arrays import Floats, Ints
-from tiledroads.kernels.radiometry import Stretch, mask_stretch
+from tiledroads.kernels.radiometry import Stretch
 from tiledroads.kernels.shape_model import ShapeModel
+from tiledroads.model_options import ModelOptions
 
 _FIT_PIXELS = 8_000
 _WEIGHT_PIXELS = 100_000
@@ -85,7 +86,7 @@ class Fit:
     def from_arrays(cls, arrays: Arrays) -> Self:
         stretch = Stretch(*arrays["stretch"].tolist())
         if "centres" not in arrays:
-            return cls(stretch)
+            return cls(stretch, None, bool(arrays["is_swapped"]))
         centres, area, road = (arrays[key] for key in ("centres", "area", "road_share"))
         fuzziness, logit_shortfall = float(arrays["fuzziness"]), float(arrays["logit_shortfall"])
         return cls(
@@ -124,19 +125,23 @@ def fit_stretch_of_mask(mosaic: Mosaic, engine: Engine) -> Stretch:
             f"{source.path} holds only 0 and its no-data value, {source.nodata:g}. "
             "If that value marks the roads, give --nodata -1."
         )
-    return mask_stretch(values)
+    return fit_mask_stretch(mosaic, windows)
 
 
 def fit_on_sample(plan: Plan, windows: list[Window], options: ColourOptions, engine: Engine) -> Fit:
     mosaic, model = plan.mosaic, plan.model
     assert model is not None
     stretch = fit_stretch(mosaic, windows)
+    if model.anchor:  # The sample is too large for the best model, and its colours need none.
+        model = ShapeModel.load(ModelOptions())
     # Files seldom say truly whether they are RGB or BGR, so our own model is shown both.
     models = [model, model.swapped()] if model.scaling == "local" else [model]
     observe = partial(_observe, mosaic, stretch, models)
     empty = np.empty((0, 3 + len(models)))
     pixels = np.vstack([empty, *engine.each(observe, [(window.box, None) for window in windows])])
     best = int(np.maximum(pixels[:, 3:], 0).sum(axis=0).argmax())
+    if not options.uses_colour:
+        return Fit(stretch, None, bool(best))
     columns, hinted = [0, 1, 2, 3 + best], None
     if options.hints is not None:
         places = hinted_pixels(options.hints, mosaic, options.seed)
@@ -173,7 +178,7 @@ def _observe(
     planes = mosaic.read(box, stretch)
     seen = collar.without_collar(planes[:3], planes[3].view(bool))
     prepared = models[0].prepare(planes[:3], seen)
-    logits = [model.logits(prepared, box.corner) for model in models]
+    logits = [model.predict(prepared, box.corner).logit for model in models]
     if hinted is None:
         rows, columns = 4 * np.array(np.nonzero(seen[::4, ::4]))
     else:

@@ -11,6 +11,7 @@ from tiledroads.errors import InputError
 from tiledroads.geo.storage.outputs import Staging
 from tiledroads.geo.storage.paths import PathLike
 from tiledroads.geo.vectors import layers as vectors
+from tiledroads.geo.vectors.styles import Style, Symbol
 from tiledroads.jobs.result import NetworkResult, edited_layers
 from tiledroads.jobs.roads.options import NETWORK_FILES
 
@@ -18,6 +19,25 @@ if TYPE_CHECKING:
     import networkx as nx
 
 MAX_GRAPHML_EDGES = 1_000_000
+
+_BY_CLASS = {
+    "motorway": Symbol("#d7301f", 1.1),
+    "motorway_link": Symbol("#d7301f", 0.6),
+    "primary": Symbol("#fc8d19", 0.9),
+    "secondary": Symbol("#f5c211", 0.8),
+    "tertiary": Symbol("#33a02c", 0.65),
+    "residential": Symbol("#1f78b4", 0.45),
+    "service": Symbol("#7f9db9", 0.3),
+    "track": Symbol("#8c510a", 0.35, dashed=True),
+}
+_STYLES = {
+    "edges": Style(Symbol("#555555"), "highway", _BY_CLASS),
+    "nodes": Style(Symbol("#222222", 1.0)),
+    "coverage": Style(Symbol("#777777", 0.3, opacity=0, dashed=True)),
+    "surface": Style(Symbol("#999999", 0, opacity=0.5)),
+    "zones": Style(Symbol("#6a3d9a", 0.4, opacity=0.08)),
+}
+"""The layers of a GeoPackage, in its order, and how QGIS draws them."""
 
 
 class RoadNetwork(NetworkResult):
@@ -32,6 +52,18 @@ class RoadNetwork(NetworkResult):
     def coverage(self) -> gpd.GeoDataFrame:
         """Polygons of the ground that had imagery."""
         return self.stored["coverage"].to_frame()
+
+    @cached_property
+    def surface(self) -> gpd.GeoDataFrame:
+        """Polygons of the ground that the roads cover, from kerb to kerb."""
+        return self.stored["surface"].to_frame()
+
+    @cached_property
+    def zones(self) -> gpd.GeoDataFrame:
+        """The polygons of `zones`, each with its lengths of road, paved area and junctions."""
+        if "zones" not in self.stored:
+            raise AttributeError("This network has no zones. Give `zones` to `extract`.")
+        return self.stored["zones"].to_frame()
 
     @property
     def observed_km2(self) -> float:
@@ -54,7 +86,7 @@ class RoadNetwork(NetworkResult):
     def to_file(self, path: PathLike, *, layer: str | None = None, overwrite: bool = False) -> None:
         """Write the network with any edits, in the format that the suffix names.
 
-        A GeoPackage gets `edges`, `nodes` and `coverage`, and GraphML the graph. The other
+        A GeoPackage gets all layers but the active nodes, and GraphML the graph. The other
         formats hold one layer: `edges`, unless `layer` names another.
         """
         with Staging(overwrite=overwrite) as staging:
@@ -66,8 +98,9 @@ class RoadNetwork(NetworkResult):
         if path.suffix == ".graphml":
             self._write_graphml(path)
             return
-        names = [layer] if layer else ["edges", "nodes", "coverage"]
+        names = [layer] if layer else [name for name in _STYLES if name in self.stored]
         layers = self.layers
+        layers |= {name: layers[name].styled(_STYLES[name]) for name in layers.keys() & _STYLES}
         vectors.write_layers(path, {name: layers[name] for name in names}, self.about)
 
     def to_networkx(self) -> "nx.MultiDiGraph":

@@ -1,7 +1,6 @@
 """The options of the functions for roads. Each function takes only those that it uses."""
 
 import math
-import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
@@ -33,7 +32,6 @@ from tiledroads.options import (
     numbers,
     option,
     output_file,
-    path,
     report_file,
     switch,
     vector,
@@ -91,6 +89,10 @@ class ColourOptions(ModelOptions):
         None, vector, "VECTOR", "Evidence",
         "Points or lines known to be on roads. They decide which clusters are road.", "input")
 
+    @property
+    def uses_colour(self) -> bool:
+        return True
+
 
 @dataclass(kw_only=True)
 class EvidenceOptions(ColourOptions):
@@ -98,8 +100,8 @@ class EvidenceOptions(ColourOptions):
 
     evidence: str = option(
         "auto", choice("auto", "fcm", "model", "mask"), "KIND", "Evidence",
-        "auto: shape model and colour. fcm: colour alone. model: shape alone. "
-        "mask: the source is a road mask or probability.")
+        "auto: shape model, and colour if roads are pointed out. fcm: colour alone. "
+        "model: shape alone. mask: the source is a road mask or probability.")
     road_clusters: Numbers = option(
         None, numbers(MAX_CLUSTERS), "2,5", "Evidence",
         "The road clusters, numbered as by `tiledroads clusters`. Default: its suggestion.")
@@ -121,6 +123,14 @@ class EvidenceOptions(ColourOptions):
             )
         if self.model and self.evidence == "mask":
             raise InputError("--evidence mask uses no model. Drop --model.")
+        if self.quality != "fast" and self.evidence in ("fcm", "mask"):
+            raise InputError(f"--evidence {self.evidence} maps no model. Drop --quality.")
+
+    @property
+    def uses_colour(self) -> bool:
+        """Unless the user points roads out, colour adds nothing to the model. It would also tie
+        each road to a sample of the whole mosaic."""
+        return self.evidence == "fcm" or self.hints is not None or self.road_clusters is not None
 
 
 @dataclass(kw_only=True)
@@ -161,6 +171,9 @@ class RoadOptions(NodeOptions, SceneOptions):
     speeds: Any = option(
         None, anything, "TABLE.csv", "Network",
         "Rows of min_width_m, highway and speed_kph, in place of the assumed ones.", "input")
+    heights: Any = option(
+        None, anything, "RASTER", "Network",
+        "A surface model, in metres or feet. It helps to tell overpasses from junctions.", "input")
     tree: bool = option(
         False, switch, "", "Network",
         "Leave the loops out, and so the city blocks: the published method's spanning tree.",
@@ -182,10 +195,20 @@ class ExtractOptions(RoadOptions, JobOptions):
         NETWORK_FILES, "OUT", f"The network: {', '.join(NETWORK_FILES)}; a path or an s3:// URL.")
     _: KW_ONLY
     active_nodes: File = output_file(VECTOR_FILES, "OUT", "Also write the active nodes.")
-    mask: File = output_file(RASTER_FILES, "OUT.tif", "Also write the road mask.")
+    mask: File = output_file(
+        RASTER_FILES, "OUT.tif", "Also write the road mask: a band round each centreline.")
     membership: File = output_file(
         RASTER_FILES, "OUT.tif", "Also write each pixel's membership of the roads, 0 to 1.")
     report: File = report_file()
+    zones: Shapes = option(
+        None, vector, "POLYGONS", "Output",
+        "Districts to total the roads by, as the layer `zones` of a GeoPackage.", "input")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        is_one_layer = self.output is not None and not str(self.output).lower().endswith(".gpkg")
+        if self.zones is not None and is_one_layer:
+            raise InputError("--zones adds a layer, which only a .gpkg output can hold.")
 
 
 @dataclass
@@ -207,17 +230,44 @@ class EvaluateOptions(TileOptions, NodeOptions, FromImagery):
 class TuningOptions(ThreadOptions, ModelOptions):
     """How a model is fine-tuned."""
 
-    minutes: float = option(
-        10.0, number(0.05, 7 * 24 * 60), "N", "Training",
-        "How long the whole command may take.")
+    minutes: float | None = option(
+        None, number(0.05, 7 * 24 * 60), "N", "Training",
+        "How long the whole command may take. Default: 10.")
+    steps: int | None = option(
+        None, number(1, 10**7, whole=True), "N", "Training",
+        "Train for this many steps instead, which gives the same model each time.")
+    complete: bool = option(
+        False, switch, "", "Training",
+        "--roads holds every road on the imagery, so that all else is learnt as no road.")
+    no_road: Shapes = option(
+        None, vector, "POLYGONS", "Training",
+        "Areas known to have no road, such as fields in which roads were drawn.", "input")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.minutes and self.steps:
+            raise InputError("--minutes and --steps both say how long to train. Drop one.")
+
+    @property
+    def planned_minutes(self) -> float:
+        """As given, or roughly what `steps` take."""
+        return self.steps / 600 if self.steps else self.minutes or 10
 
 
 @dataclass
 class TrainOptions(ShowsProgress, WritesFiles, TuningOptions, FromImagery):
-    roads: Any = field(metadata=describe(
-        anything, "VECTOR", "Training",
+    roads: Any = option(
+        None, anything, "VECTOR", "Training",
         "Centrelines, which may lack roads and lie some metres off. Or a folder with a file of "
-        "them named after each image.", "input"))
-    output: str | os.PathLike[str] = field(metadata=describe(
-        path, "MODEL.onnx", "Output", "The model to write.", "output", suffixes=(".onnx",)))
+        "them named after each image. Default: those that the best model finds.", "input")
+    output: File = output_file((".onnx",), "MODEL.onnx", "The model to write.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.output is None:
+            raise InputError("Name the model to write, as in --output mine.onnx.")
+        if self.roads is None and self.complete:
+            raise InputError("--complete speaks of a road layer. Give --roads too.")
+        if self.roads is None and self.quality == "best":
+            raise InputError("The best model cannot teach itself. Give --roads, or drop --quality.")
 # fmt: on

@@ -1,13 +1,17 @@
 """The road pipeline: plan, fit, map the tiles, stitch their graphs, write."""
 
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import shapely
 
 from tiledroads.engine.run import TileWork
+from tiledroads.geo.box import Box
+from tiledroads.geo.grid import Grid
 from tiledroads.geo.rasters.cog import write_cog
 from tiledroads.geo.rasters.mosaic import Mosaic
 from tiledroads.geo.vectors.layers import VectorLayer
@@ -19,9 +23,22 @@ from tiledroads.jobs.roads.network import RoadNetwork
 from tiledroads.jobs.roads.options import ExtractOptions, RoadOptions
 from tiledroads.jobs.roads.plan import plan_run, recipe
 from tiledroads.jobs.roads.speeds import SpeedTable
+from tiledroads.jobs.roads.stitch.classes import CLASSES
 from tiledroads.jobs.roads.stitch.finish import join_tiles
-from tiledroads.jobs.roads.tiles.stages import MASK_NO_DATA, RoadTiles, Stages, graphs_in, halo_of
+from tiledroads.jobs.roads.surface import surface_layer
+from tiledroads.jobs.roads.tiles.stages import (
+    MASK_NO_DATA,
+    RoadTiles,
+    Stages,
+    graphs_in,
+    halo_of,
+    surfaces_in,
+)
+from tiledroads.kernels.arrays import Bytes
 from tiledroads.options import takes
+
+if TYPE_CHECKING:
+    from tiledroads.jobs.zones import Zones
 
 _PICTURES = {"mask": "mask", "membership": "membership", "report": "overview"}
 """What the tiles must keep for an output."""
@@ -76,6 +93,14 @@ class RoadJob(Job[ExtractOptions, RoadNetwork]):
         self.scene = plan_run(options.source, options)
         self.mosaic, self.regions = self.scene.mosaic, self.scene.regions
         self.halo = halo_of(self.scene, options)
+        self.zones = None
+        if options.zones is not None:
+            from tiledroads.jobs.zones import Zones
+
+            self.zones = Zones.read(options.zones, self.mosaic)
+
+    def inputs(self) -> list[str]:
+        return self.mosaic.paths + (self.scene.heights.paths if self.scene.heights else [])
 
     def recipe(self) -> object:
         return recipe(self.scene, self.options)
@@ -85,7 +110,7 @@ class RoadJob(Job[ExtractOptions, RoadNetwork]):
             lambda: fit_scene(self.scene, self.options, run.engine).to_arrays(), fits_alike
         )
         self.stages = Stages.of(self.scene, Fit.from_arrays(arrays), self.options)
-        if self.options.work_dir and self.stages.has_drawn_widths:
+        if self.options.work_dir and self.stages.widths_from != "mask":
             self.stages = replace(self.stages, cache=run.checkpoints.cache())
         return RoadTiles(self.stages, self.tile_settings())
 
@@ -94,10 +119,20 @@ class RoadJob(Job[ExtractOptions, RoadNetwork]):
         return tuple(picture for output, picture in _PICTURES.items() if output in asked)
 
     def join(self, run: Run) -> RoadNetwork:
-        return network_of(self.mosaic, run.records, self.options)
+        return network_of(self.mosaic, run.records, self.options, self.zones)
 
     def write(self, run: Run, result: RoadNetwork) -> RoadNetwork:
-        where, pictures = (self.mosaic.grid, self.mosaic.extent), run.records.pictures
+        grid = self.mosaic.grid
+        resolution = self.options.resolution or grid.resolution
+        scale = grid.resolution / resolution
+        width, _, west, _, height, north = grid.transform[:6]
+        transform = type(grid.transform)(width / scale, 0, west, 0, height / scale, north)
+        grid = Grid(grid.crs, transform, resolution)
+        where = grid, _scaled(self.mosaic.extent, scale)
+
+        def pictures(kind: str) -> Iterator[tuple[Box, Bytes]]:
+            return _resampled(run.records.pictures(kind), scale)
+
         if path := run.file("output"):
             result.write(path)
         if path := run.file("active_nodes"):
@@ -115,15 +150,41 @@ class RoadJob(Job[ExtractOptions, RoadNetwork]):
         return report_page(result, run.records, self.stages, run.engine, run.timings)
 
 
-def network_of(mosaic: Mosaic, records: RegionRecords, options: RoadOptions) -> RoadNetwork:
-    """Stitch the tiles' graphs into one network, and add the ground that had imagery."""
+def network_of(
+    mosaic: Mosaic, records: RegionRecords, options: RoadOptions, zones: "Zones | None" = None
+) -> RoadNetwork:
+    """Stitch the tiles' graphs into one network, and add its surface and coverage."""
     cores = [region.core for region in records.regions]
-    layers, totals = join_tiles(partial(graphs_in, records), cores, mosaic, options)
     observed, pixels = records.coverage()
+    layers, totals = join_tiles(partial(graphs_in, records), cores, observed, mosaic, options)
     # A straight border is a curve in another projection.
     polygons = shapely.transform(shapely.get_parts(observed.segmentize(512)), mosaic.to_output)
     layers["coverage"] = VectorLayer.of("Polygon", mosaic.output_crs, polygons)
+    layers["surface"] = surface_layer(partial(surfaces_in, records), cores, mosaic, options.workers)
+    if zones is not None:
+        from tiledroads.jobs.roads.inventory import inventory
+
+        table = SpeedTable.load(options.speeds)
+        classes = list(dict.fromkeys(table.highway if table else CLASSES))
+        layers["zones"] = inventory(zones, layers, classes, observed)
     made = about(mosaic, options)
     extra = {"dates": made["dates"]} if made["dates"] else {}
     area = round(pixels * mosaic.grid.resolution**2 / 1e6, 6)
     return RoadNetwork(layers, {**totals, "observed_km2": area, **extra}, made)
+
+
+def _resampled(pieces: Iterable[tuple[Box, Bytes]], scale: float) -> Iterator[tuple[Box, Bytes]]:
+    """Pieces of a raster, on a grid of the same origin that is `scale` times as fine."""
+    for box, values in pieces:
+        finer = _scaled(box, scale)
+        rows, columns = (
+            ((np.arange(start, start + count) + 0.5) / scale - at).astype(int).clip(0, side - 1)
+            for start, count, at, side in zip(
+                finer.corner, finer.shape, box.corner, box.shape, strict=True
+            )
+        )
+        yield finer, values if scale == 1 else values[:, rows][:, :, columns]
+
+
+def _scaled(box: Box, scale: float) -> Box:
+    return Box(*(math.ceil(side * scale - 0.5) for side in box))

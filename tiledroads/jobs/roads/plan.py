@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from uuid import uuid4
 
+from tiledroads.engine.checkpoints import fingerprints_of
 from tiledroads.engine.layers import Region
 from tiledroads.engine.run import plan_regions
 from tiledroads.errors import InputError
@@ -27,6 +28,8 @@ class Plan:
     model: ShapeModel | None
     """None where the source is a mask."""
     tile_size: int
+    heights: Mosaic | None = None
+    """A surface model, on the same grid."""
 
     @cached_property
     def regions(self) -> list[Region]:
@@ -37,8 +40,12 @@ def plan_run(source: Sources, options: RoadOptions) -> Plan:
     """Load the model and read the sources' headers."""
     is_mask = options.evidence == "mask"
     model = None if is_mask else ShapeModel.load(options)
-    resolution = options.resolution or (model.resolution if model else 1.0)
-    mosaic = Mosaic.open(source, options, resolution, coarsest=COARSEST_M, is_mask=is_mask)
+    # A model knows roads at one scale only. Raster outputs are resampled from its grid.
+    is_mapped = model is not None and options.evidence != "fcm"
+    resolution = (None if is_mapped else options.resolution) or (model.resolution if model else 1.0)
+    mosaic = Mosaic.open(
+        source, options, resolution, coarsest=COARSEST_M, is_mask=is_mask, screen=not is_mask
+    )
     # Most models need far more memory for a pixel than the shipped one and its offspring.
     tile_size = options.tile_size or (2048 if model is None or model.scaling == "local" else 1024)
     check_tile_count(mosaic, tile_size)
@@ -47,11 +54,16 @@ def plan_run(source: Sources, options: RoadOptions) -> Plan:
             f"--tree holds all nodes in memory, and so takes up to {MAX_TREE_KM2:,} km2. "
             "Drop it, or give --aoi."
         )
-    return Plan(mosaic, model, tile_size)
+    heights = None
+    if options.heights is not None:
+        if model is None or not model.has_details or options.evidence == "fcm":
+            raise InputError("--heights helps the shipped models alone. Drop it, or use those.")
+        heights = mosaic.overlay(options.heights, options, "heights")
+    return Plan(mosaic, model, tile_size, heights)
 
 
 def recipe(plan: Plan, options: RoadOptions) -> object:
-    """The content of the model and the hints. A callable may have changed, so it matches none."""
+    """The content of the model, hints and heights. A callable may have changed: it matches none."""
     model: object = None
     if plan.model:
         runner = plan.model.runner
@@ -63,4 +75,4 @@ def recipe(plan: Plan, options: RoadOptions) -> object:
     if options.hints is not None:
         shapes = read_shapes(options.hints, "points", "lines")
         hints = shapes.to_wkb().tolist(), str(shapes.crs)
-    return model, hints
+    return model, hints, plan.heights and fingerprints_of(plan.heights)

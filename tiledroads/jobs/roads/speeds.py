@@ -1,4 +1,4 @@
-"""Road classes and speeds, assumed from the width."""
+"""Speeds: assumed from a road's class and paving, or from the user's table of widths."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,16 +9,21 @@ import pandas as pd
 
 from tiledroads.errors import InputError
 from tiledroads.geo.storage.tables import numbers_in, read_table
-from tiledroads.kernels.arrays import Floats
+from tiledroads.kernels.arrays import Bools, Floats
 
 COLUMNS = ["min_width_m", "highway", "speed_kph"]
-DEFAULT = [
-    (0, "service", 20),
-    (5, "residential", 30),
-    (10, "tertiary", 40),
-    (14, "secondary", 50),
-    (20, "primary", 60),
-]
+SPEEDS_KPH = {
+    "motorway": 100,
+    "motorway_link": 50,
+    "primary": 60,
+    "secondary": 50,
+    "tertiary": 40,
+    "residential": 30,
+    "service": 20,
+    "track": 25,
+}
+UNPAVED_FACTOR = 0.6
+DEFAULT = [(0, name, kph) for name, kph in SPEEDS_KPH.items()]
 
 
 @dataclass(frozen=True)
@@ -30,15 +35,17 @@ class SpeedTable:
     speed_kph: Floats
 
     @classmethod
-    def load(cls, given: Any = None) -> Self:
-        """From a CSV file, a DataFrame, or rows."""
+    def load(cls, given: Any) -> Self | None:
+        """From a CSV file, a DataFrame, or rows. None if none is given."""
+        if given is None:
+            return None
         name = given if isinstance(given, str) else "the speed table"
         needed = "the columns " + ", ".join(COLUMNS)
         if isinstance(given, str):
             given = read_table(Path(given).expanduser(), set(COLUMNS).issubset, needed)
         try:
             if not isinstance(given, pd.DataFrame):
-                given = pd.DataFrame(DEFAULT if given is None else given, columns=COLUMNS)
+                given = pd.DataFrame(given, columns=COLUMNS)
             frame = given.rename(columns=lambda text: str(text).lower())[COLUMNS]
         except (KeyError, TypeError, ValueError):
             raise InputError(f"Give {name} {needed}.") from None
@@ -52,10 +59,15 @@ class SpeedTable:
         order = np.argsort(width)
         return cls(width[order], tuple(map(str, frame["highway"].iloc[order])), speed[order])
 
-    def columns(self, width_m: Floats, length_m: Floats) -> dict[str, Any]:
-        row = np.maximum(self.min_width_m.searchsorted(width_m, side="right") - 1, 0)
-        return {
-            "highway": np.array(self.highway)[row],
-            "speed_kph": self.speed_kph[row],
-            "travel_time": 3.6 * length_m / self.speed_kph[row],
-        }
+
+def speed_columns(
+    table: SpeedTable | None, highway: Any, is_unpaved: Bools, width_m: Floats, length_m: Floats
+) -> dict[str, Any]:
+    """The class, speed and time of edges. A user's table decides by the width alone."""
+    if table is None:
+        speed = pd.Series(highway).map(SPEEDS_KPH).to_numpy(float)
+        speed = speed * np.where(is_unpaved, UNPAVED_FACTOR, 1)
+    else:
+        row = np.maximum(table.min_width_m.searchsorted(width_m, side="right") - 1, 0)
+        highway, speed = np.array(table.highway)[row], table.speed_kph[row]
+    return {"highway": highway, "speed_kph": speed, "travel_time": 3.6 * length_m / speed}

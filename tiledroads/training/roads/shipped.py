@@ -80,15 +80,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("examples", type=Path, help="the folder that datasets.py wrote")
     parser.add_argument("output", type=Path, help="the weights, for export.py")
-    kind = parser.add_mutually_exclusive_group(required=True)
-    kind.add_argument("--backbone", type=Path, help="train `best` from DINOv2's weights")
-    kind.add_argument("--teacher", type=Path, help="train `fast`, taught by the weights of `best`")
+    parser.add_argument("--backbone", type=Path, help="DINOv2's weights: train `best`, not `fast`")
+    parser.add_argument("--teacher", type=Path, help="the weights of `best`, to learn from")
+    parser.add_argument("--pace", type=float, default=1, help="a factor on the learning rates")
     parser.add_argument("--start", type=Path, help="weights to carry on from")
     parser.add_argument("--minutes", type=float, required=True)
     parser.add_argument("--group", type=int, default=24, help="new crops in each step")
     parser.add_argument("--reuse", type=int, default=2, help="steps in which each crop serves")
     parser.add_argument("--processes", type=int, default=(os.cpu_count() or 1) - 1)
     parser.add_argument("--backbone-rate", type=float, default=BestNet().backbone_rate)
+    parser.add_argument("--frozen", type=int, default=0, help="backbone layers to leave alone")
     parser.add_argument("--without", nargs="*", default=[], choices=SHARES, help="sets to omit")
     arguments = parser.parse_args()
 
@@ -96,13 +97,12 @@ def main() -> None:
     torch.manual_seed(0)
     torch.backends.cudnn.benchmark = True
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    network: RoadNet
-    if arguments.teacher:
-        network, teacher = FastNet(), BestNet().to(device).eval()
+    network: RoadNet = BestNet(arguments.backbone_rate) if arguments.backbone else FastNet()
+    if isinstance(network, BestNet):
+        network.backbone.pretrained(torch.load(arguments.backbone)).freeze(arguments.frozen)
+    teacher = BestNet().to(device).eval() if arguments.teacher else None
+    if teacher:
         teacher.load_state_dict(torch.load(arguments.teacher))
-    else:
-        network, teacher = BestNet(arguments.backbone_rate), None
-        network.backbone.pretrained(torch.load(arguments.backbone))
     if arguments.start:
         network.load_state_dict(torch.load(arguments.start))
 
@@ -117,6 +117,7 @@ def main() -> None:
         network.to(device),
         Crops(examples, weights, arguments.group, seed=int(arguments.minutes * 1000)),
         share_done=lambda _: (time.monotonic() - start) / (60 * arguments.minutes),
+        pace=arguments.pace,
         teacher=teacher,
         reuse=arguments.reuse,
         processes=arguments.processes,

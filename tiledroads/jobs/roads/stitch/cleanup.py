@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from tiledroads.jobs.roads.stitch.gaps import FADING, dead_ends
+from tiledroads.jobs.roads.stitch.gaps import FADING
 from tiledroads.jobs.roads.stitch.graph import Graph
-from tiledroads.kernels.arrays import Bools, Floats, least_by, norm, sum_by, unit
+from tiledroads.jobs.roads.stitch.overpasses import DECK
+from tiledroads.kernels.arrays import Floats, least_by, norm, sum_by, unit
 from tiledroads.kernels.graphs import has_detour
 
 SHORTEST_SPUR_M = 8.0
@@ -20,11 +21,9 @@ BRANCH_SHARE = 0.85
 LONGEST_LINK_M = 40.0
 LINK_SHARE = 0.8
 LINK_DETOUR_M = 300.0
-
-
-def at_border(graph: Graph) -> Bools:
-    """The nodes whose road touches no-data."""
-    return np.asarray(graph.nodes["clearance"] <= graph.nodes["radius"] + 3)
+LONGEST_RUNG_M = 32.0
+_ARM_M = 20.0
+RUNG_REACH_M = LONGEST_RUNG_M + _ARM_M
 
 
 def without_faint_tails(graph: Graph) -> Graph:
@@ -87,15 +86,6 @@ def smoothed(graph: Graph) -> Graph:
     return graph.moved(node, graph.points.take(node, axis=0) + shift)
 
 
-def reaching_borders(graph: Graph) -> Graph:
-    """Give back what thinning took from the roads that run off the imagery."""
-    ends, heading, _ = dead_ends(graph)
-    clearance = graph.nodes["clearance"][ends]
-    near = at_border(graph)[ends]
-    step = np.maximum(clearance[near] - 1, 0)[:, None] * heading[near]
-    return graph.moved(ends[near], graph.points[ends[near]] + step)
-
-
 def without_duplicates(graph: Graph) -> Graph:
     """Nodes on one spot become one, so that no edge is of zero length or drawn twice."""
     spots = np.rint(256 * graph.points).astype(np.int64)
@@ -106,7 +96,9 @@ def without_duplicates(graph: Graph) -> Graph:
     kept[np.unique(low * len(same) + high, return_index=True)[1]] = True
     if (kept := kept & (low != high)).all() and (ends == graph.edges.T).all():
         return graph
-    return replace(graph, edges=np.column_stack([low, high])).keeping(kept)
+    nodes = graph.nodes.copy()
+    nodes["border"][first[same[nodes["border"]]]] = True
+    return replace(graph, nodes=nodes, edges=np.column_stack([low, high])).keeping(kept)
 
 
 def without_weak_branches(graph: Graph) -> Graph:
@@ -117,6 +109,9 @@ def without_weak_branches(graph: Graph) -> Graph:
         mean = chains.total(graph.lengths * graph.evidence) / np.maximum(length, 1e-9)
         is_branch = (degree.min(axis=1) == 1) & (degree.max(axis=1) > 2)
         is_branch &= length < graph.pixels(LONGEST_BRANCH_M)
+        # One that runs off the imagery may lead anywhere, and one at a bridge may pass under it.
+        is_branch &= ~((degree == 1) & graph.nodes["border"][chains.ends]).any(axis=1)
+        is_branch &= ~(graph.nodes["deck"][chains.ends] > DECK).any(axis=1)
         graph = graph.without_chains(
             is_branch & (mean < BRANCH_SHARE * _best_at_ends(graph).max(axis=1))
         )
@@ -129,9 +124,9 @@ def without_weak_links(graph: Graph) -> Graph:
     length = chains.total(graph.lengths)
     weakest = chains.edge[least_by(chains.chain, graph.evidence[chains.edge])]
     is_link = (graph.degree[chains.ends].min(axis=1) > 2) & (length < graph.pixels(LONGEST_LINK_M))
-    links = np.flatnonzero(
-        is_link & (graph.evidence[weakest] < LINK_SHARE * _best_at_ends(graph).min(axis=1))
-    )
+    is_link &= ~(graph.nodes["deck"][chains.ends] > DECK).any(axis=1)
+    is_weak = graph.evidence[weakest] < LINK_SHARE * _best_at_ends(graph).min(axis=1)
+    links = np.flatnonzero(is_link & is_weak)
     links = links[np.argsort(-graph.evidence[weakest[links]], kind="stable")]
     others = np.delete(graph.edges, weakest[links], axis=0)
     edges = np.concatenate([others, graph.edges[weakest[links]]])
@@ -139,6 +134,31 @@ def without_weak_links(graph: Graph) -> Graph:
     dropped = np.zeros(len(chains), bool)
     dropped[links] = has_detour(graph.points, edges, len(others) + np.arange(len(links)), limit)
     return graph.without_chains(dropped)
+
+
+def without_rungs(graph: Graph) -> Graph:
+    """Drop the short links between a motorway's carriageways, which no vehicle may take.
+
+    Both ends of a rung are on roads that run straight through, side by side. A ramp is longer.
+    """
+    chains = graph.chains
+    is_link = (graph.degree[chains.ends] == 3).all(axis=1)
+    is_link &= chains.total(graph.lengths) < graph.pixels(LONGEST_RUNG_M)
+    is_link &= (graph.nodes["motorway"][chains.ends] > 0.5).all(axis=1)
+    is_link &= ~(graph.nodes["deck"][chains.ends] > DECK).any(axis=1)
+    if not is_link.any():
+        return graph
+    ends = chains.ends.T.ravel()
+    outward = unit(graph.between(ends, graph.along_chains(graph.pixels(_ARM_M))))
+    by_node, links = np.argsort(ends, kind="stable"), np.flatnonzero(is_link)
+    ways, is_rung = [], np.ones(len(links), bool)
+    for own in (links, links + len(chains)):
+        arms = by_node[np.searchsorted(ends[by_node], ends[own])[:, None] + np.arange(3)]
+        one, other = outward[arms[arms != own[:, None]].reshape(-1, 2).T]
+        is_rung &= (one * other).sum(axis=1) < -_STRAIGHT_COSINE
+        ways.append(unit(one - other))
+    is_link[links] = is_rung & (np.abs((ways[0] * ways[1]).sum(axis=1)) > _STRAIGHT_COSINE)
+    return graph.without_chains(is_link)
 
 
 def _best_at_ends(graph: Graph) -> Floats:

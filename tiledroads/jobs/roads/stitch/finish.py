@@ -19,13 +19,18 @@ from tiledroads.geo.crs import line_lengths
 from tiledroads.geo.rasters.mosaic import Mosaic
 from tiledroads.geo.vectors.layers import VectorLayer, table_of
 from tiledroads.jobs.roads.options import RoadOptions
-from tiledroads.jobs.roads.speeds import SpeedTable
+from tiledroads.jobs.roads.speeds import SpeedTable, speed_columns
 from tiledroads.jobs.roads.stitch.blocks import BlockStitcher
+from tiledroads.jobs.roads.stitch.classes import CLASSES
 from tiledroads.jobs.roads.stitch.topology import Topology
 from tiledroads.jobs.roads.tiles.nodes import TileGraph
-from tiledroads.kernels.arrays import Bools, Floats, Ints, spans
+from tiledroads.kernels.arrays import Bools, Floats, Ints, hashed, norm, spans, unit
 
 SIMPLIFY_PX = 0.6
+WOBBLE_M = 1.6
+SHORTEST_STRAIGHT_M = 30.0
+PAVED_BELOW, UNPAVED_ABOVE = 0.3, 0.7
+"""Shares of an edge that the model takes for unpaved. Between them, `paved` is left empty."""
 _MOST_BLOCKS_AT_ONCE = 4
 _NODES_IN_BATCH = 200_000
 
@@ -33,24 +38,43 @@ _NODES_IN_BATCH = 200_000
 def join_tiles(
     graphs_in: Callable[[Box], list[TileGraph]],
     regions: list[Box],
+    observed: shapely.Geometry,
     mosaic: Mosaic,
     options: RoadOptions,
 ) -> tuple[dict[str, VectorLayer], dict[str, float]]:
-    """The layers of edges, nodes and active nodes, and their totals."""
+    """The layers of edges, nodes and active nodes, and their totals.
+
+    `observed` is the ground that had imagery, on the grid.
+    """
     speeds = SpeedTable.load(options.speeds)
     stitcher = BlockStitcher(options, mosaic.grid.resolution)
     blocks = stitcher.blocks(regions)
     store: Store = {} if len(blocks) == 1 else scratch_folder()
 
     def stitch_block(index: int) -> None:
-        tiles = graphs_in(blocks[index].grown(stitcher.margin + 64))
-        for name, arrays in stitcher(blocks[index], tiles).items():
+        window = blocks[index].grown(stitcher.margin + 64)
+        near = shapely.clip_by_rect(observed, *window.grown(256))
+        for name, arrays in stitcher(blocks[index], graphs_in(window), near).items():
             store[f"{name}-{index}"] = pack(arrays)
 
     def write_edges(index: int, geometry: Arrays, edges: slice) -> Floats:
-        table = _edges(geometry, topology, edges, mosaic, simplify=not options.is_single_tree)
-        assumed = speeds.columns(table["width_m"].to_numpy(), table["length_m"].to_numpy())
-        for name, column in assumed.items():
+        simplify = not options.is_single_tree
+        table = _edges(geometry, topology, node_ids, edges, mosaic, simplify=simplify)
+        unpaved = topology.unpaved[edges]
+        is_unpaved, is_known = (
+            unpaved > UNPAVED_ABOVE,
+            (unpaved > UNPAVED_ABOVE) | (unpaved < PAVED_BELOW),
+        )
+        width, length = table["width_m"].to_numpy(), table["length_m"].to_numpy()
+        highway = np.array(CLASSES)[topology.highway[edges]]
+        more = {
+            **speed_columns(speeds, highway, is_unpaved, width, length),
+            "paved": pa.array(~is_unpaved, mask=~is_known),
+            "bridge": topology.layer[edges] > 0,
+            "layer": topology.layer[edges],
+            "edge_id": edge_ids[edges],
+        }
+        for name, column in more.items():
             table = table.add_column(table.num_columns - 1, name, pa.array(column))
         store[f"edges-{index}"] = _to_bytes(table)
         return np.array([table[name].to_numpy().sum() for name in ("length_m", "bridged_m")])
@@ -69,6 +93,7 @@ def join_tiles(
             (unpack(store[f"topology-{index}"]) for index in indices),
             with_islands=options.is_single_tree,
         )
+        node_ids, edge_ids = _stable_ids(topology, mosaic)
         firsts = np.append(0, np.cumsum(topology.is_whole))[topology.starts]
         metres, parts = zip(*threads.each(write_whole, indices), strict=True)
     crossing = write_edges(
@@ -77,11 +102,10 @@ def join_tiles(
     length_m, bridged_m = np.sum([*metres, crossing], axis=0).tolist()
 
     crs = mosaic.output_crs
+    columns = {"node_id": node_ids, "degree": topology.degree, "border": topology.is_border}
     layers = {
         "edges": VectorLayer("LineString", crs, partial(_edge_tables, store, len(blocks) + 1)),
-        "nodes": VectorLayer(
-            "Point", crs, partial(_nodes, topology.places, topology.degree, mosaic)
-        ),
+        "nodes": VectorLayer("Point", crs, partial(_nodes, topology.places, columns, mosaic)),
         "active_nodes": VectorLayer("Point", crs, partial(_active, store, len(blocks), mosaic)),
     }
     return layers, {
@@ -116,14 +140,15 @@ def _joined(parts: Arrays, topology: Topology) -> Arrays:
 
 
 def _edges(
-    geometry: Arrays, topology: Topology, edges: slice, mosaic: Mosaic, *, simplify: bool
+    geometry: Arrays, topology: Topology, ids: Ints, edges: slice, mosaic: Mosaic, *, simplify: bool
 ) -> pa.Table:
     counts, positions, ends = geometry["counts"], geometry["positions"], topology.ends[edges]
     last = np.cumsum(counts) - 1
     positions[np.column_stack([last - counts + 1, last])] = topology.places[ends]
     chain = line = np.repeat(np.arange(len(counts)), counts)
     if simplify and len(counts):
-        lines = shapely.linestrings(positions, indices=chain)
+        kept = _off_straights(positions, chain, mosaic.grid.resolution)
+        lines = shapely.linestrings(positions[kept], indices=chain[kept])
         simple = shapely.simplify(lines, SIMPLIFY_PX, preserve_topology=False)
         rings = ends[:, 0] == ends[:, 1]  # A small one could shrink to a point.
         simple[rings] = shapely.simplify(lines[rings], SIMPLIFY_PX)
@@ -133,8 +158,8 @@ def _edges(
     drawn, inferred, evidence = geometry["sums"].T
     return table_of(
         shapely.linestrings(points, indices=line) if len(counts) else [],
-        u=ends[:, 0],
-        v=ends[:, 1],
+        u=ids[ends[:, 0]],
+        v=ids[ends[:, 1]],
         key=topology.keys[edges],
         length_m=length,
         width_m=(_median(chain, geometry["widths"]) * mosaic.grid.resolution).round(1),
@@ -142,6 +167,41 @@ def _edges(
         bridged_m=length * np.minimum(inferred / drawn, 1),
         component=topology.component[ends[:, 0]],
     )
+
+
+def _off_straights(positions: Floats, line: Ints, resolution: float) -> Bools:
+    """All vertices but those that only wobble about a long straight stretch.
+
+    A gentle bend stays, since its vertices lie to one side of the stretch's chord.
+    """
+    count = len(positions)
+    numbered = shapely.linestrings(np.column_stack([positions, np.arange(count)]), indices=line)
+    rough = shapely.simplify(numbered, WOBBLE_M / resolution, preserve_topology=False)
+    is_corner = np.diff(line, prepend=-1) + np.diff(line, append=-1) != 0
+    is_corner[shapely.get_coordinates(rough, include_z=True)[:, 2].astype(np.int64)] = True
+    corners, stretch = np.flatnonzero(is_corner), np.cumsum(is_corner) - 1
+    chords = np.diff(positions[corners], axis=0, append=positions[-1:])
+    across = unit(chords)[:, ::-1] * [1, -1]
+    aside = ((positions - positions[corners[stretch]]) * across[stretch]).sum(axis=1)
+    bulge = np.abs(np.bincount(stretch, aside)) / np.bincount(stretch) * resolution
+    is_straight = (norm(chords) * resolution > SHORTEST_STRAIGHT_M) & (bulge < 0.4 * WOBBLE_M)
+    return np.asarray(is_corner | ~is_straight[stretch])
+
+
+def _stable_ids(topology: Topology, mosaic: Mosaic) -> tuple[Ints, Ints]:
+    """Ids of the nodes, from their places on the map, and of the edges, from their nodes.
+
+    So a road keeps its id whatever happens elsewhere in the mosaic.
+    """
+    nodes = _distinct(hashed(*np.rint(8 * mosaic.grid.to_map(topology.places)).T))
+    return nodes, _distinct(hashed(*np.sort(nodes[topology.ends], axis=1).T, topology.keys))
+
+
+def _distinct(ids: Ints) -> Ints:
+    """Raise the few ids that occur twice."""
+    order, ranks = np.argsort(ids, kind="stable"), np.arange(len(ids))
+    ids[order] = np.maximum.accumulate(ids[order] - ranks) + ranks
+    return ids
 
 
 def _median(group: Ints, widths: Floats) -> Floats:
@@ -164,12 +224,11 @@ def _edge_tables(store: Store, count: int) -> Iterator[pa.Table]:
         yield ipc.open_stream(store[f"edges-{index}"]).read_all()
 
 
-def _nodes(places: Floats, degree: Ints, mosaic: Mosaic) -> Iterator[pa.Table]:
+def _nodes(places: Floats, columns: Arrays, mosaic: Mosaic) -> Iterator[pa.Table]:
     for start in range(0, max(len(places), 1), _NODES_IN_BATCH):
-        ids = np.arange(start, min(start + _NODES_IN_BATCH, len(places)))
-        yield table_of(
-            shapely.points(mosaic.to_output(places[ids])), node_id=ids, degree=degree[ids]
-        )
+        batch = slice(start, start + _NODES_IN_BATCH)
+        points = shapely.points(mosaic.to_output(places[batch]))
+        yield table_of(points, **{name: values[batch] for name, values in columns.items()})
 
 
 def _active(store: Store, count: int, mosaic: Mosaic) -> Iterator[pa.Table]:

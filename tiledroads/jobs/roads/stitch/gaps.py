@@ -1,6 +1,7 @@
 """Breaks in a road: which faint crests to keep, and where to draw straight bridges."""
 
 import numpy as np
+import shapely
 from scipy.spatial import KDTree
 
 from tiledroads.jobs.roads.stitch.graph import Graph
@@ -52,7 +53,28 @@ def with_bridges(graph: Graph, max_gap: float, *, loops: bool) -> Graph:
         limit = DETOUR_RATIO * length[rejected] + graph.pixels(DETOUR_SLACK_M)
         edges = np.concatenate([graph.edges, pairs])
         chosen[rejected] = ~has_detour(graph.points, edges, len(graph.edges) + rejected, limit)
-    return graph.with_bridges(pairs[chosen])
+    return graph.with_bridges(_through_roads(graph, pairs[chosen]) if loops else pairs[chosen])
+
+
+def _through_roads(graph: Graph, bridges: Ints) -> Ints:
+    """Make a bridge that would cross a road meet it at a node. Only an overpass has none."""
+    if not len(bridges):
+        return bridges
+    lines = shapely.linestrings(graph.points[bridges])
+    reach = shapely.length(lines).max() / 2 + graph.lengths.max()
+    apart = KDTree(graph.points[bridges].mean(axis=1)).query(
+        graph.points[graph.edges[:, 0]], distance_upper_bound=reach
+    )[0]
+    near = graph.edges[np.isfinite(apart)]
+    roads = shapely.STRtree(shapely.linestrings(graph.points[near]))
+    bridge, edge = roads.query(lines, "crosses")
+    bridge, nodes = np.repeat(bridge, 2), near[edge].ravel()
+    order = np.argsort(nodes, kind="stable")
+    bridge, nodes = bridge[order], nodes[order]
+    best = least_by(bridge, shapely.distance(lines[bridge], shapely.points(graph.points[nodes])))
+    halves = np.column_stack([bridges[bridge[best]].ravel(), np.repeat(nodes[best], 2)])
+    halves = halves[halves[:, 0] != halves[:, 1]]
+    return np.concatenate([np.delete(bridges, bridge[best], axis=0), np.sort(halves, axis=1)])
 
 
 def dead_ends(graph: Graph) -> tuple[Ints, Floats, Floats]:

@@ -1,6 +1,6 @@
 """A graph of active nodes, as arrays."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -21,6 +21,8 @@ class Graph:
     is_bridge: Bools
     """Edges drawn straight across a gap, where the ridge gave none."""
     resolution: float
+    crossings: Ints = field(default_factory=lambda: np.empty((0, 2), np.int64))
+    """Pairs of edges that cross with no node, the upper first. Edges may not change after this."""
 
     @cached_property
     def lengths(self) -> Floats:
@@ -37,17 +39,18 @@ class Graph:
     @cached_property
     def inferred(self) -> Floats:
         """The share of each edge that lies where the mask shows no road."""
-        share = self._mean_of_ends("faint")
+        share = self.mean_of_ends("faint")
         lengths = np.maximum(self.lengths[self.is_bridge], 1)
         share[self.is_bridge] = np.maximum(self.gaps(self.edges[self.is_bridge]), 1) / lengths
         return np.asarray(share)
 
     @cached_property
     def evidence(self) -> Floats:
-        return np.where(self.is_bridge, 0.0, self._mean_of_ends("evidence"))
+        return np.where(self.is_bridge, 0.0, self.mean_of_ends("evidence"))
 
-    def _mean_of_ends(self, field: str) -> Floats:
-        values = self.nodes[field].astype(float)
+    def mean_of_ends(self, name: str) -> Floats:
+        """For each edge, the mean of a field of its two nodes."""
+        values = self.nodes[name].astype(float)
         return np.asarray((values[self.edges[:, 0]] + values[self.edges[:, 1]]) / 2)
 
     def along_chains(self, distance: float | Floats) -> Ints:

@@ -11,6 +11,7 @@ from tiledroads.engine.layers import ALIGN
 from tiledroads.geo.box import Box
 from tiledroads.jobs.roads.fit import Clusters
 from tiledroads.jobs.roads.options import RoadOptions
+from tiledroads.jobs.roads.tiles import details
 from tiledroads.kernels import collar, fuzzy
 from tiledroads.kernels.arrays import Bytes, bounds, round_up, translate, trim
 from tiledroads.kernels.shape_model import ShapeModel
@@ -29,6 +30,10 @@ class Evidence(Protocol):
     @property
     def reach(self) -> int: ...
 
+    @property
+    def planes(self) -> int:
+        """1 for the evidence alone, or 2 with a model's `details` after it."""
+
     def __call__(self, box: Box, planes: Bytes, /) -> Bytes: ...
 
 
@@ -36,6 +41,7 @@ class MaskEvidence:
     """The source says it all."""
 
     reach = 0
+    planes = 1
 
     def __call__(self, box: Box, planes: Bytes) -> Bytes:
         return _marked(planes[0], planes[3])
@@ -47,6 +53,7 @@ class ColourEvidence:
 
     table: Bytes
     reach = _COLLAR_REACH
+    planes = 1
 
     def __call__(self, box: Box, planes: Bytes) -> Bytes:
         valid = trim(collar.without_collar(planes[:3], planes[3].view(bool)), self.reach)
@@ -68,9 +75,13 @@ class ShapeEvidence:
     def reach(self) -> int:
         return _COLLAR_REACH + self.model.preparation_reach + round_up(self.model.context, ALIGN)
 
+    @property
+    def planes(self) -> int:
+        return 1 + self.model.has_details
+
     def __call__(self, box: Box, planes: Bytes) -> Bytes:
         seen = trim(planes[3], self.reach)
-        evidence = np.zeros((1, *seen.shape), np.uint8)
+        evidence = np.zeros((self.planes, *seen.shape), np.uint8)
         if seen.any():  # The model is spared the no-data round the imagery.
             rows, columns = bounds(seen)
             part = Box(rows.start, columns.start, rows.stop, columns.stop).moved(*box.corner)
@@ -85,7 +96,7 @@ class ShapeEvidence:
         cells = trim(image, _COLLAR_REACH), trim(valid, _COLLAR_REACH)
         prepared = self.model.prepare(*cells, self.reach - _COLLAR_REACH - context)
         # One logit more all round, to interpolate up to the edge.
-        logit = self.model.logits(prepared, box.grown(context).corner, context - 2)
+        logit, more = self.model.predict(prepared, box.grown(context).corner, context - 2)
         logit = trim(logit, context // 2 - 1) + np.float32(self.offset)
         if self.table is not None:
             member = fuzzy.look_up(self.table, fuzzy.halve(trim(image, self.reach - 2)))
@@ -93,7 +104,10 @@ class ShapeEvidence:
         levels = np.rint(logit * _LEVELS_PER_LOGIT + 128).clip(0, 255).astype(np.uint8)
         doubled = cv2.resize(levels, None, fx=2, fy=2, interpolation=cv2.INTER_LINEAR_EXACT)
         road = translate(trim(doubled, 2), _PROBABILITY)
-        return _marked(road, trim(valid, self.reach).view(np.uint8))
+        evidence = _marked(road, trim(valid, self.reach).view(np.uint8))
+        if more is None:
+            return evidence
+        return np.stack([evidence[0], details.packed(trim(more, context // 4))])
 
 
 def _marked(road: Bytes, valid: Bytes) -> Bytes:
@@ -105,7 +119,7 @@ def evidence_of(
 ) -> Evidence:
     if model is None:
         return MaskEvidence()
-    if clusters is None or options.evidence == "model":
+    if clusters is None:
         return ShapeEvidence(model)
     if options.road_clusters or options.evidence == "fcm":
         weights = clusters.weights_of(options.road_clusters or clusters.suggested)

@@ -46,7 +46,7 @@ class RoadMask:
     def __call__(self, box: Box, planes: Bytes) -> Bytes:
         evidence, options, level = planes[0], self.options, self.level
         if not evidence.any():
-            return trim(planes, self.reach)
+            return trim(planes[:1], self.reach)
         above = evidence > level
         faint = evidence > max(int(FAINT_SHARE * level), 1)
         # A mask of 0 and 1 has neither flanks nor crests.

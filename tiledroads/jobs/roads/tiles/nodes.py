@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tiledroads.geo.box import Box
 from tiledroads.jobs.roads.options import RoadOptions
+from tiledroads.jobs.roads.tiles import details
 from tiledroads.jobs.roads.tiles.mask import ROAD
 from tiledroads.kernels import active_nodes, profiles, thinning
 from tiledroads.kernels.arrays import Bools, Bytes, Floats, Ints, round_up, unit
@@ -28,6 +29,11 @@ NODE = np.dtype(
         ("width", np.float32),
         ("radius", np.float32),  # To the mask's nearest edge.
         ("clearance", np.float32),  # No-data is at least this far away.
+        ("border", np.bool_),  # Its road runs off the imagery. Stitching sets this.
+        ("divided", np.bool_),  # Another road runs alongside.
+        ("height", np.float32),  # Metres, or NaN.
+        # The model's probabilities, or NaN if it gives none.
+        *((name, np.float16) for name in details.AT_4M),
     ]
 )
 CANDIDATE = np.dtype([("ids", np.int64, 2), ("weight", np.int64), ("rejected", np.bool_)])
@@ -77,7 +83,8 @@ class NodeFinder:
         return self.downsampling * round_up(reach, 2)
 
     def __call__(self, tile: Box, *layers: Bytes) -> TileGraph:
-        """From the mask, the evidence and, where widths are to be read from it, the image."""
+        """From the mask, the evidence and, if widths are not the mask's, what shows them: the
+        surface as one plane, or else the image."""
         if not layers[0].any():
             return TileGraph(np.empty(0, NODE), np.empty(0, CANDIDATE))
         step = self.downsampling
@@ -101,11 +108,17 @@ class NodeFinder:
         nodes = np.zeros(owned.sum(), NODE)
         nodes["id"] = ids[owned]
         nodes["position"] = found.position[owned] * (RIDGE_SCALE / active_nodes.SUBPIXELS)
+        for name in ("height", *details.AT_4M):
+            nodes[name] = np.nan
         if len(nodes):
             normals, on_chain = _normals(found)
             _measure(nodes, normals[owned], on_chain[owned], window, mask[0], evidence[0], image)
             nodes["radius"] = _depth(coarse, nodes["position"], window, _DEEPEST)
             nodes["clearance"] = _clearance(nodes["position"], window, evidence[0], self._clearance)
+            if len(evidence) > 1:
+                points = nodes["position"] - window.corner
+                for name, values in details.at_points(evidence[1], points).items():
+                    nodes[name] = values
         return TileGraph(nodes, _candidates(found, ids, owned))
 
 
@@ -148,13 +161,19 @@ def _measure(
     def across(layer: Bytes, reach: int) -> Bytes:
         return profiles.across(layer, window.corner, nodes["position"], normals, reach)
 
-    sides = profiles.mask_sides(np.minimum(across(mask, profiles.MASK_REACH), 1))
+    section = np.minimum(across(mask, profiles.MASK_REACH), 1)
+    sides = profiles.mask_sides(section)
+    nodes["divided"] = (section.sum(axis=0) > sides + 2).any(axis=0)
     nodes["faint"] = profiles.peak(mask, window.corner, nodes["position"]) < ROAD
     nodes["evidence"] = profiles.peak(evidence, window.corner, nodes["position"]) / 255
     # The ridge is good to one of its own pixels. A larger imbalance is a side road or a yard.
     shift = (sides[0] - sides[1]) / 2
     nodes["position"] += normals * (shift * (on_chain & (np.abs(shift) <= RIDGE_SCALE)))[:, None]
-    if image is not None:  # The model draws all roads equally wide.
+    if image is not None and len(image) == 1:
+        sides = profiles.mask_sides(across(image[0], profiles.MASK_REACH))
+        # The surface may run on into a side road or the other carriageway.
+        sides = np.minimum(sides, sides.min(axis=0) + 2).clip(1)
+    elif image is not None:  # A model draws all roads equally wide.
         sides = profiles.surface_sides(across(image[:3], profiles.IMAGE_REACH))
     nodes["width"] = np.maximum(sides.sum(axis=0), 1)
 

@@ -1,9 +1,11 @@
 """The work on one region: imagery to evidence, to mask, to each tile's graph and record."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import Literal, Self
 
+import cv2
 import numpy as np
 
 from tiledroads.engine.checkpoints import Arrays, TileCache
@@ -14,6 +16,7 @@ from tiledroads.jobs.records import RegionRecords, coverage_record, overview_rec
 from tiledroads.jobs.roads.fit import Fit
 from tiledroads.jobs.roads.options import RoadOptions
 from tiledroads.jobs.roads.plan import Plan
+from tiledroads.jobs.roads.tiles import details
 from tiledroads.jobs.roads.tiles.evidence import (
     Evidence,
     ShapeEvidence,
@@ -21,8 +24,8 @@ from tiledroads.jobs.roads.tiles.evidence import (
     evidence_reach,
 )
 from tiledroads.jobs.roads.tiles.mask import ROAD, RoadMask
-from tiledroads.jobs.roads.tiles.nodes import NodeFinder, TileGraph
-from tiledroads.kernels.arrays import Bytes, round_up, trim
+from tiledroads.jobs.roads.tiles.nodes import NodeFinder, Rows, TileGraph
+from tiledroads.kernels.arrays import Bytes, Floats, round_up, trim
 from tiledroads.kernels.radiometry import Stretch
 
 MASK_NO_DATA = 255
@@ -38,6 +41,7 @@ class Stages:
     to_mask: RoadMask
     to_graph: NodeFinder
     halo: int
+    heights: Mosaic | None = None
     cache: TileCache | None = None
     """Keeps the evidence, so that a run with another threshold need not run the model."""
 
@@ -47,18 +51,21 @@ class Stages:
         model = plan.model.swapped() if plan.model and fit.is_swapped else plan.model
         to_evidence = evidence_of(model, fit.clusters, options)
         to_mask = RoadMask(options, to_graph.downsampling)
-        return cls(plan.mosaic, fit.stretch, to_evidence, to_mask, to_graph, halo_of(plan, options))
+        halo = halo_of(plan, options)
+        return cls(plan.mosaic, fit.stretch, to_evidence, to_mask, to_graph, halo, plan.heights)
 
     @property
-    def has_drawn_widths(self) -> bool:
-        """A model draws all roads equally wide, so widths must be read from the imagery."""
-        return isinstance(self.to_evidence, ShapeEvidence)
+    def widths_from(self) -> Literal["mask", "surface", "image"]:
+        """A model draws all roads equally wide, so their widths must come from elsewhere."""
+        if not isinstance(self.to_evidence, ShapeEvidence):
+            return "mask"
+        return "surface" if self.to_evidence.planes > 1 else "image"
 
     def layers(self, region: Region) -> tuple[Layer, Layer, Layer]:
         """The mask, the evidence and the imagery."""
         image = Layer.read(partial(self.mosaic.read, stretch=self.stretch), region, halo=self.halo)
         kernel = self.cache.around(self.to_evidence) if self.cache else self.to_evidence
-        evidence = image.map(kernel, reach=self.to_evidence.reach, planes=1)
+        evidence = image.map(kernel, reach=self.to_evidence.reach, planes=self.to_evidence.planes)
         return evidence.map(self.to_mask, reach=self.to_mask.reach, planes=1), evidence, image
 
 
@@ -72,17 +79,29 @@ class RoadTiles:
 
     def __call__(self, region: Region) -> list[Task]:
         layers = self.stages.layers(region)
-        needs_image = self.stages.has_drawn_widths or "overview" in self.pictures
-        return gather(self._record, *layers[: 2 + needs_image], reach=self.stages.to_graph.reach)
+        needs_image = self.stages.widths_from == "image" or "overview" in self.pictures
+        return gather(self.record, *layers[: 2 + needs_image], reach=self.stages.to_graph.reach)
 
-    def _record(self, tile: Box, *layers: Bytes) -> Arrays:
-        stages = self.stages
-        graph = stages.to_graph(tile, *layers[: 2 + stages.has_drawn_widths])
-        mask, evidence, *image = (trim(layer, stages.to_graph.reach) for layer in layers)
+    def record(self, tile: Box, *layers: Bytes) -> Arrays:
+        """What is kept of a tile, from its mask, evidence and image with `to_graph.reach` round."""
+        stages, reach = self.stages, self.stages.to_graph.reach
+        surface, shows_width = (layers[0] == ROAD).view(np.uint8), []
+        if stages.widths_from == "surface":
+            surface = details.surface(layers[1][1], surface[0])[None] * (layers[1][0] > 0)
+            shows_width = [surface]
+        elif stages.widths_from == "image":
+            shows_width = [layers[2]]
+        graph = stages.to_graph(tile, *layers[:2], *shows_width)
+        if stages.heights is not None and len(graph.nodes):
+            graph.nodes["height"] = _heights_at(stages.heights, tile.grown(reach), graph.nodes)
+        mask, evidence, *image = (trim(layer, reach) for layer in layers)
+        evidence, surface = evidence[:1], trim(surface, reach)
         record = {
             "nodes": graph.nodes,
             "candidates": graph.candidates,
             **coverage_record(tile, evidence[0]),
+            # Eight pixels to a byte, which also makes them quick to compress.
+            **picture_record("surface", _in_bytes(tile), np.packbits(surface, axis=2)),
         }
         if "mask" in self.pictures:
             record |= picture_record("mask", tile, mask_values(mask, evidence))
@@ -91,6 +110,15 @@ class RoadTiles:
         if "overview" in self.pictures:
             record |= overview_record(tile, image[0], stages.mosaic.extent)
         return record
+
+
+def _heights_at(heights: Mosaic, window: Box, nodes: Rows) -> Floats:
+    """The lowest surface within 2 pixels of each node, which looks past cars and lamps."""
+    planes = heights.values(window)
+    surface = np.where(planes[-1] > 0, planes[0], np.inf).astype(np.float32)
+    rows, columns = (nodes["position"] - window.corner).astype(int).T
+    lowest = cv2.erode(surface, np.ones((5, 5), np.uint8))[rows, columns]
+    return np.where(lowest < 1e30, lowest, np.nan)
 
 
 def mask_values(mask: Bytes, evidence: Bytes) -> Bytes:
@@ -102,6 +130,18 @@ def graphs_in(records: RegionRecords, box: Box) -> list[TileGraph]:
     """The graphs of the regions that reach into a box."""
     kept = (records.checkpoints[region] for region in records.regions if (region.core & box).area)
     return [TileGraph(record["nodes"], record["candidates"]) for record in kept]
+
+
+def surfaces_in(records: RegionRecords, box: Box) -> Iterator[tuple[Box, Bytes]]:
+    """The tiles of the regions that reach into a box, each with its surface as 0 and 1."""
+    near = [region for region in records.regions if (region.core & box).area]
+    for (top, left, bottom, right), bits in replace(records, regions=near).pictures("surface"):
+        if ((tile := Box(top, 8 * left, bottom, 8 * right)) & box).area:
+            yield tile, np.unpackbits(bits[0], axis=1)
+
+
+def _in_bytes(tile: Box) -> Box:
+    return Box(tile.top, tile.left // 8, tile.bottom, tile.right // 8)
 
 
 def halo_of(plan: Plan, options: RoadOptions) -> int:

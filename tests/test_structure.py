@@ -1,0 +1,232 @@
+"""Overpasses, borders, surfaces, classes and ids: what F1 does not see."""
+
+import geopandas as gpd
+import networkx as nx
+import numpy as np
+import pyogrio
+import pytest
+import rasterio
+import shapely
+from hypothesis import given
+from hypothesis import strategies as st
+from scenes import assert_same, assert_sound, draw, in_pixels, on_map, write
+
+import tiledroads
+from tiledroads.demo.town import generate_town
+from tiledroads.jobs.roads.stitch import cleanup, overpasses
+from tiledroads.jobs.roads.stitch.classes import CLASSES, Traits, classify
+from tiledroads.jobs.roads.stitch.graph import Graph
+from tiledroads.jobs.roads.tiles.nodes import NODE
+from tiledroads.kernels.arrays import hashed
+
+
+def graph_of_lines(lines, **fields):
+    """Active nodes every 6 m along lines, which meet wherever they cross."""
+    pieces = shapely.get_parts(shapely.union_all([shapely.LineString(line) for line in lines]))
+    points, line = shapely.get_coordinates(shapely.segmentize(pieces, 6), return_index=True)
+    points, node = np.unique(points.round(6), axis=0, return_inverse=True)
+    edges = np.sort(np.column_stack([node[:-1], node[1:]])[line[:-1] == line[1:]], axis=1)
+    nodes = np.zeros(len(points), NODE)
+    nodes["position"], nodes["radius"], nodes["clearance"] = points, 4, 50
+    nodes["evidence"], nodes["height"] = 0.9, np.nan
+    for name, value in fields.items():
+        nodes[name] = value(points) if callable(value) else value
+    return Graph(nodes, points, edges, np.zeros(len(edges), bool), 1.0)
+
+
+def interchange(degrees):
+    """Two carriageways along the columns, and one road across them."""
+    way = np.array([np.sin(np.radians(degrees)), np.cos(np.radians(degrees))])
+    lines = [[(-9, -150), (-9, 150)], [(9, -150), (9, 150)], [-150 * way, 150 * way]]
+    return lines, lambda points: np.abs(points @ [way[1], -way[0]]) < 1
+
+
+@given(degrees=st.integers(35, 145), is_over=st.booleans())
+def test_a_knot_on_a_deck_becomes_roads_that_cross(degrees, is_over):
+    lines, on_road = interchange(degrees)
+    graph = overpasses.separated(
+        graph_of_lines(lines, deck=0.9, upper=lambda points: on_road(points) == is_over)
+    )
+    assert (graph.degree.max(), len(graph.chains), len(graph.crossings)) == (2, 3, 2)
+    assert graph.lengths.sum() == pytest.approx(900)
+    for upper, lower in graph.points[graph.edges[graph.crossings]]:
+        assert (on_road(upper).all(), on_road(lower).all()) == (is_over, not is_over)
+
+
+def test_where_unsure_the_junction_stays():
+    lines, _ = interchange(90)
+    assert overpasses.separated(graph_of_lines(lines, deck=0.3)).degree.max() == 4
+    tee = [lines[0], [(-9, 0), (-90, 0)]]
+    assert overpasses.separated(graph_of_lines(tee, deck=1)).degree.max() == 3
+
+
+def test_heights_find_an_overpass_and_overrule_a_false_one():
+    lines, on_road = interchange(90)
+    raised = graph_of_lines(lines, deck=0, height=lambda points: 100 + 6 * on_road(points))
+    graph = overpasses.separated(raised)
+    assert on_road(graph.points[graph.edges[graph.crossings[:, 0]]].reshape(-1, 2)).sum() == 4
+    assert overpasses.separated(graph_of_lines(lines, deck=1, height=100)).degree.max() == 4
+    tree = graph_of_lines(lines, deck=0, height=lambda points: 9 * (np.hypot(*points.T) < 11))
+    assert overpasses.separated(tree).degree.max() == 4
+
+
+def test_levels_rise_over_one_another_and_stop():
+    assert overpasses.layers(np.array([1, 2]), np.array([0, 1]), 4).tolist() == [0, 1, 2, 0]
+    assert overpasses.layers(np.array([0, 1, 2]), np.array([1, 0, 2]), 3).max() <= 5
+
+
+def test_rungs_go_from_a_motorway_and_stay_on_a_street():
+    lines = [*interchange(90)[0][:2], [(-9, 0), (9, 0)]]
+    assert cleanup.without_rungs(graph_of_lines(lines, motorway=0.9)).degree.max() == 2
+    assert cleanup.without_rungs(graph_of_lines(lines, motorway=0.1)).degree.max() == 3
+
+
+def test_classes_follow_the_whole_road():
+    """A long road of three edges, a street off it as wide, a stub, and a motorway with a ramp."""
+    ends = np.array([[0, 1], [1, 2], [2, 3], [1, 4], [2, 5], [6, 7], [7, 8], [7, 9]])
+    ways = np.array([[0, 1]] * 3 + [[1, 0]] * 2 + [[0, 1]] * 2 + [[0.34, 0.94]], float)
+    traits = Traits(
+        length_m=np.array([900, 30, 900, 300, 25, 900, 900, 300.0]),
+        width_m=np.array([11, 11, 11, 11, 6, 14, 14, 7.0]),
+        motorway=np.array([0, 0, 0, 0, 0, 0.9, 0.9, 0.4]),
+        unpaved=np.zeros(8),
+        divided=np.zeros(8),
+    )
+    found = classify(ends, np.stack([ways, -ways], axis=1), traits, np.arange(10) == 5)
+    assert [CLASSES[place] for place in found] == [
+        *["tertiary"] * 3, "residential", "service", "motorway", "motorway", "motorway_link",
+    ]  # fmt: skip
+
+
+@pytest.mark.parametrize("degrees", [0, 20, 45, 62])
+def test_a_road_runs_straight_to_the_edge_and_is_no_dead_end_there(tmp_path, degrees):
+    through = shapely.affinity.rotate(shapely.LineString([(-200, 200), (600, 200)]), degrees)
+    side = shapely.affinity.rotate(
+        shapely.LineString([(200, 200), (200, 300)]), degrees, (200, 200)
+    )
+    mask = draw([through.coords, side.coords], width=12)
+    roads = tiledroads.extract(write(tmp_path / "mask.tif", mask), evidence="mask")
+    assert_sound(roads)
+    tips = roads.nodes.query("degree == 1")
+    to_edge = in_pixels(tips).distance(shapely.box(0, 0, 400, 400).exterior)
+    assert sorted(zip(tips.border, to_edge < 0.2, strict=True)) == [(0, 0), (1, 1), (1, 1)]
+    assert in_pixels(tips[tips.border]).distance(through).max() < 1.5
+    assert shapely.get_num_coordinates(roads.edges.geometry).max() <= 4
+    # An outline cuts across the steps of a slanting edge, a third of a pixel from their middle.
+    slack = 0.36 * roads.surface.length.sum()
+    assert roads.surface.area.sum() == pytest.approx((mask > 0).sum(), abs=slack)
+
+
+def test_a_bridged_gap_meets_the_road_that_it_crosses(tmp_path):
+    mask = draw([[(30, 200), (184, 200)], [(216, 200), (370, 200)], [(200, 30), (200, 370)]])
+    roads = tiledroads.extract(write(tmp_path / "mask.tif", mask), evidence="mask")
+    assert sorted(roads.nodes.degree) == [1, 1, 1, 1, 4]
+
+
+@pytest.fixture(scope="module")
+def big_town():
+    return generate_town(1200, 0)
+
+
+@pytest.fixture(scope="module")
+def big_file(big_town, tmp_path_factory):
+    return write(tmp_path_factory.mktemp("town") / "town.tif", big_town.image)
+
+
+@pytest.fixture(scope="module")
+def big_roads(big_file):
+    return tiledroads.extract(big_file)
+
+
+def assert_routes_by_the_ramps(roads, town):
+    bridge = on_map([town.bridge.coords])[0]
+    motorways = on_map(
+        [
+            road.coords
+            for road, kind in zip(town.roads, town.kinds, strict=True)
+            if kind == "motorway"
+        ]
+    )
+    assert not roads.nodes.intersects(bridge.buffer(8, cap_style="flat")).any()
+    near = roads.edges[roads.edges.intersects(bridge.buffer(3, cap_style="flat"))]
+    upper, lower = near[near.bridge], near[~near.bridge]
+    assert (upper.layer.tolist(), lower.layer.tolist()) == ([1], [0, 0])
+    assert lower.crosses(upper.geometry.iloc[0]).all()
+    assert lower.within(motorways.buffer(6).union_all()).all()
+    graph = roads.to_networkx()
+    for edge in lower.itertuples():
+        route = nx.shortest_path(graph, upper.u.iloc[0], edge.u, "length")
+        assert nx.path_weight(graph, route, "length") > 150
+
+
+def test_a_route_through_the_interchange_takes_a_ramp(big_town, big_roads):
+    assert_sound(big_roads)
+    assert_routes_by_the_ramps(big_roads, big_town)
+    by_class = big_roads.edges.groupby("highway").length_m.sum()
+    assert by_class.idxmax() == "residential"
+    assert by_class["motorway"] > 1000
+
+
+def test_a_surface_model_gives_the_same_interchange(big_town, big_file, tmp_path):
+    raised = [road for road, level in zip(big_town.roads, big_town.levels, strict=True) if level]
+    heights = 50 + 7 * (draw([road.coords for road in raised], (1200, 1200), 16) > 0)
+    file = write(tmp_path / "heights.tif", heights.astype(np.float32))
+    assert_routes_by_the_ramps(tiledroads.extract(big_file, heights=file), big_town)
+
+
+def test_the_surface_is_the_pavement_whatever_the_tiles(big_town, big_file, big_roads):
+    true = on_map([road.coords for road in big_town.roads]).buffer(np.array(big_town.widths) / 2)
+    true, found = true.union_all(), big_roads.surface.union_all()
+    assert big_roads.surface.is_valid.all()
+    assert (true & found).area / (true | found).area > 0.65
+    tiled = tiledroads.extract(big_file, tile_size=448)
+    assert_same(big_roads, tiled)
+    assert tiled.surface.geom_equals_exact(big_roads.surface, 0).all()
+
+
+def test_ids_stay_where_the_imagery_did(big_town, big_roads, tmp_path):
+    image = big_town.image.copy()
+    image[:, :200, :200] = image[::-1, 400:600, 400:600]
+    after = tiledroads.extract(write(tmp_path / "after.tif", image))
+    far = on_map([[(0, 0), (200, 200)]]).envelope.buffer(450).iloc[0]
+    for layer, column in (("edges", "edge_id"), ("nodes", "node_id")):
+        old, new = getattr(big_roads, layer), getattr(after, layer).set_index(column)
+        untouched = old[~old.intersects(far)].set_index(column)
+        assert len(untouched) > 20
+        assert new.index.is_unique
+        assert new.geometry[untouched.index].geom_equals_exact(untouched.geometry, 1e-6).all()
+    assert set(after.edges.edge_id) != set(big_roads.edges.edge_id)
+
+
+@given(st.lists(st.tuples(st.integers(-(2**62), 2**62), st.integers(-9, 9)), unique=True))
+def test_hashes_differ_and_fit_a_float(rows):
+    ids = hashed(*np.array(rows, np.int64).reshape(-1, 2).T)
+    assert len(set(ids.astype(float).tolist())) == len(rows)
+    assert ((ids > 0) & (ids <= 2**52)).all()
+
+
+def test_zones_total_the_network(run, town_file):
+    halves = on_map([[(-50, -50), (300, 2000)], [(300, -50), (2000, 2000)]]).envelope
+    gpd.GeoDataFrame({"name": ["west", "east"]}, geometry=halves).to_file("districts.gpkg")
+    assert run("extract", town_file, "-o", "roads.gpkg", "--zones", "districts.gpkg")[0] == 0
+    edges, nodes, surface, zones = (
+        gpd.read_file("roads.gpkg", layer=name) for name in ("edges", "nodes", "surface", "zones")
+    )
+    assert zones.name.tolist() == ["west", "east"]
+    assert zones.length_m[0] == pytest.approx(edges.clip(halves[0]).length.sum(), rel=0.01)
+    for name, length in edges.groupby("highway").length_m.sum().items():
+        assert zones[f"{name}_m"].sum() == pytest.approx(length, abs=1)
+    assert zones.junctions.sum() == (nodes.degree > 2).sum()
+    assert zones.surface_m2.sum() == pytest.approx(surface.area.sum(), rel=0.01)
+    assert (zones.paved_m2 <= zones.surface_m2).all()
+    assert zones.observed_share.between(0.01, 0.9).all()
+    assert "edges" in pyogrio.read_dataframe("roads.gpkg", layer="layer_styles").f_table_name.values
+    assert ".gpkg" in run("extract", town_file, "-o", "a.fgb", "--zones", "districts.gpkg")[2]
+
+
+def test_resolution_changes_the_rasters_and_not_the_roads(town_file, tmp_path):
+    plain = tiledroads.extract(town_file, mask=tmp_path / "plain.tif")
+    assert_same(plain, tiledroads.extract(town_file, mask=tmp_path / "fine.tif", resolution=0.5))
+    with rasterio.open(tmp_path / "plain.tif") as one, rasterio.open(tmp_path / "fine.tif") as two:
+        assert (two.res, two.bounds) == ((0.5, 0.5), one.bounds)
+        np.testing.assert_array_equal(two.read(1), one.read(1).repeat(2, 0).repeat(2, 1))

@@ -1,0 +1,79 @@
+"""Roads that run off the imagery: straight on to its edge, and marked as no dead end."""
+
+from dataclasses import replace
+
+import numpy as np
+import shapely
+
+from tiledroads.jobs.roads.stitch.graph import Graph
+from tiledroads.kernels.arrays import norm, spans, unit
+
+NEAR_M = 7.0
+"""A road whose mask ends this near the edge runs off it. Models fade in the last few metres."""
+HOOK_M = 6.0
+"""The last stretch of a line, which thinning bends towards the mask's corner."""
+HEADING_M = 20.0
+FARTHEST_M = 30.0
+"""A line is carried on no further than this, however shallow its angle with the edge."""
+REACH_M = HOOK_M + HEADING_M + FARTHEST_M
+_INSIDE_PX = 0.05
+
+
+def marked(graph: Graph) -> Graph:
+    """The graph with `border` set on the nodes whose road touches no-data."""
+    nodes = graph.nodes.copy()
+    nodes["border"] = nodes["clearance"] <= nodes["radius"] + graph.pixels(NEAR_M)
+    return replace(graph, nodes=nodes)
+
+
+def reaching_the_edge(graph: Graph, observed: shapely.Geometry) -> Graph:
+    """Carry the roads that end near the edge of `observed` straight on to it.
+
+    Afterwards only the ends that lie on that edge are marked `border`.
+    """
+    chains, points, nodes = graph.chains, graph.points.copy(), graph.nodes.copy()
+    tips, length = chains.ends.T.ravel(), np.tile(chains.total(graph.lengths), 2)
+    hook = np.minimum(graph.pixels(HOOK_M), length / 3)
+    bases, behind = (graph.along_chains(hook + more) for more in (0, graph.pixels(HEADING_M)))
+    ends = np.flatnonzero((graph.degree[tips] == 1) & nodes["border"][tips])
+    nodes["border"] = False
+    tip, base, behind = tips[ends], bases[ends], behind[ends]
+    too_short = (base == behind) | (graph.degree[base] != 2)
+    base = np.where(too_short, tip, base)
+    heading = unit(graph.between(behind, base))
+
+    reach = norm(graph.between(base, tip)) + graph.pixels(FARTHEST_M)
+    rays = shapely.linestrings(
+        np.stack([points[base], points[base] + heading * reach[:, None]], axis=1).reshape(-1, 2, 2)
+    )
+    sides = _sides(observed)
+    ray, side = shapely.STRtree(sides).query(rays, "intersects")
+    apart = shapely.distance(shapely.points(points[base[ray]]), rays[ray] & sides[side])
+    run = np.full(len(ends), np.inf)
+    np.fmin.at(run, ray, apart)
+    # A road that meets the edge at a grazing angle already ends on it, or turns along it.
+    grazes = np.isinf(run) & (nodes["clearance"][tip] <= nodes["radius"][tip] + 3)
+    nodes["border"][tip[grazes]] = True
+
+    hits = np.isfinite(run)
+    ends, tip, base = ends[hits], tip[hits], base[hits]
+    places = points[base] + heading[hits] * np.maximum(run[hits] - _INSIDE_PX, 0)[:, None]
+    # The nodes of the hook go to its base, and so become one with it.
+    chain, is_start = ends % len(chains), ends < len(chains)
+    owner, step = spans(chains.first[chain], chains.last[chain] - chains.first[chain] + 1)
+    node = np.where(is_start[owner], chains.head[step], chains.tail[step])
+    at_base = np.where(is_start, -1, len(chains.edge))
+    at_base[owner[node == base[owner]]] = step[node == base[owner]]
+    in_hook = np.where(is_start[owner], step < at_base[owner], step > at_base[owner])
+    points[node[in_hook]] = graph.points[base[owner[in_hook]]]
+    points[tip], nodes["border"][tip] = places, True
+    return replace(graph, points=points, nodes=nodes)
+
+
+def _sides(area: shapely.Geometry) -> np.ndarray:
+    """The straight pieces of an area's outline."""
+    corners, ring = shapely.get_coordinates(
+        shapely.get_rings(shapely.get_parts(area)), return_index=True
+    )
+    pairs = np.stack([corners[:-1], corners[1:]], axis=1)[ring[:-1] == ring[1:]]
+    return np.asarray(shapely.linestrings(pairs))

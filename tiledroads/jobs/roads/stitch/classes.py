@@ -1,0 +1,83 @@
+"""OpenStreetMap's class of each edge, from the road that it is a part of.
+
+A *stroke* is a run of edges that carry straight on through junctions. Its length tells a road that
+crosses a town from a street of the same width, and its means keep one road in one class.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tiledroads.kernels.arrays import Bools, Floats, Ints, least_by, sum_by
+from tiledroads.kernels.graphs import components
+
+CLASSES = (
+    "motorway", "motorway_link", "primary", "secondary", "tertiary", "residential", "service",
+    "track",
+)  # fmt: skip
+THROUGH_ROAD_M = 1500.0
+_STRAIGHT_ON_COSINE = 0.87
+_MOST_ARMS = 6
+
+
+class Traits(NamedTuple):
+    """One value for each edge. Shares run from 0 to 1."""
+
+    length_m: Floats
+    width_m: Floats
+    motorway: Floats
+    """The share that the model takes for motorway."""
+    unpaved: Floats
+    """The share that it takes for unpaved, or NaN if it does not say."""
+    divided: Floats
+    """The share that has another carriageway alongside."""
+
+
+def classify(ends: Ints, headings: Floats, traits: Traits, is_dead_end: Bools) -> Ints:
+    """Each edge's place in CLASSES.
+
+    `ends` are its two nodes, `headings` the (edge, end, 2) directions in which it leaves them, and
+    `is_dead_end` tells the nodes where a road stops for good.
+    """
+    stroke = _strokes(ends, headings)
+    length = sum_by(stroke, traits.length_m, len(ends))[stroke]
+
+    def along_stroke(values: Floats) -> Floats:
+        return np.asarray(sum_by(stroke, values * traits.length_m, len(ends))[stroke] / length)
+
+    # An edge has a say of its own, since a road can change from a motorway to a street.
+    own = np.minimum(traits.length_m / 600, 0.7)
+    width, motorway, divided = (
+        own * values + (1 - own) * along_stroke(values)
+        for values in (traits.width_m, traits.motorway, traits.divided)
+    )
+    is_motorway = (motorway > 0.5) & (width >= 8)
+    on_motorway = np.zeros(len(is_dead_end), bool)
+    on_motorway[ends[is_motorway]] = True
+    is_link = (on_motorway[ends].any(axis=1) & (width < 11) & (motorway > 0.15)) | (motorway > 0.5)
+    is_through, is_divided = length >= THROUGH_ROAD_M, (divided > 0.6) & (length > 200)
+    is_wide = (width >= 15) & (length > 200)
+    is_stub = is_dead_end[ends].any(axis=1) & (length < 40)
+    rules = {
+        "motorway": is_motorway,
+        "motorway_link": is_link,
+        "track": (traits.unpaved > 0.7) & ~is_through & (width < 8),
+        "primary": is_through & (width >= np.where(is_divided, 11, 18)),
+        "secondary": (is_through & (is_divided | (width >= 13))) | (is_wide & is_divided),
+        "tertiary": (is_through & (width >= 7)) | is_wide | (is_divided & (width >= 9)),
+        "service": (width < 4.5) | is_stub,
+    }
+    places = [CLASSES.index(name) for name in rules]
+    return np.select(list(rules.values()), places, CLASSES.index("residential"))
+
+
+def _strokes(ends: Ints, headings: Floats) -> Ints:
+    """Number the strokes. Two edges join where each is the other's straightest way on."""
+    arms = np.argsort(ends.ravel(), kind="stable")
+    node, heading = ends.ravel()[arms], headings.reshape(-1, 2)[arms]
+    firsts = [np.flatnonzero(node[apart:] == node[:-apart]) for apart in range(1, _MOST_ARMS)]
+    pairs = np.concatenate([at[:, None] + [0, apart] for apart, at in enumerate(firsts, 1)])
+    cosine = (heading[pairs[:, 0]] * heading[pairs[:, 1]]).sum(axis=1)
+    pairs, cosine = pairs[cosine <= -_STRAIGHT_ON_COSINE], cosine[cosine <= -_STRAIGHT_ON_COSINE]
+    votes = np.bincount(least_by(pairs.ravel(), np.repeat(cosine, 2)) // 2, minlength=len(pairs))
+    return components(arms[pairs[votes == 2]] // 2, len(ends))
