@@ -14,7 +14,8 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
-from itertools import count
+from functools import partial
+from itertools import compress, count
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -24,9 +25,9 @@ from numpy.typing import NDArray
 from platformdirs import user_cache_dir
 
 from tiledroads.engine.layers import Region
-from tiledroads.engine.run import Engine, TileWork
+from tiledroads.engine.run import Engine, Result, TileWork
 from tiledroads.engine.store import Folder, Store, is_whole, pack, unpack
-from tiledroads.errors import redact
+from tiledroads.errors import TiledroadsError, redact
 from tiledroads.geo.box import Box
 from tiledroads.geo.rasters.fingerprints import fingerprint
 from tiledroads.geo.rasters.mosaic import Mosaic
@@ -39,6 +40,8 @@ from tiledroads.version import VERSION
 FORMAT = 2
 LONG_RUN_PIXELS = 500_000_000
 _MANIFEST = "run.json"
+_READ_AT_ONCE = 16
+"""Checkpoints in one task."""
 _RUN_NAME = re.compile(r"v\d+-[0-9a-f-]+")
 
 Arrays = Mapping[str, NDArray[Any]]
@@ -46,6 +49,7 @@ _log = logging.getLogger("tiledroads")
 
 
 def digest(*parts: object) -> str:
+    """A short hash of values, by their `repr`."""
     return hashlib.sha256(repr(parts).encode(errors="surrogatepass")).hexdigest()[:20]
 
 
@@ -59,13 +63,25 @@ def merge(records: list[Arrays]) -> Arrays:
 
 
 @dataclass(frozen=True)
+class SharedFolder:
+    """A run's folder as workers see it. Some may have no access, or another disk at that path."""
+
+    folder: Folder
+    manifest: bytes
+    """What this run wrote there. A worker that reads the same has the same folder."""
+
+    def is_reachable(self) -> bool:
+        return self.folder.get(_MANIFEST) == self.manifest
+
+
+@dataclass(frozen=True)
 class TileCache:
     """Keeps what a kernel made of each tile, under a hash of the pixels that went in.
 
     Workers use the folder themselves. One that cannot reach it just runs the kernel.
     """
 
-    folder: Folder
+    shared: SharedFolder
     fit: str
 
     def around(self, kernel: Callable[[Box, Bytes], Bytes]) -> Callable[[Box, Bytes], Bytes]:
@@ -75,20 +91,26 @@ class TileCache:
             pixels = hashlib.sha256(np.ascontiguousarray(block).data).digest()
             name = f"tile-{digest(self.fit, box, pixels)}.zlib"
             with suppress(zlib.error):  # It is missing or damaged.
-                kept = bytearray(zlib.decompress(self.folder.get(name)))
+                kept = bytearray(zlib.decompress(self.shared.folder.get(name)))
                 return np.frombuffer(kept, np.uint8).reshape(-1, *box.shape)
             planes = kernel(box, block)
-            self.folder[name] = zlib.compress(planes.tobytes(), 1)
+            with suppress(TiledroadsError):  # The worker may only read there.
+                self.shared.folder[name] = zlib.compress(planes.tobytes(), 1)
             return planes
 
-        return cached if self.folder.get(_MANIFEST) else kernel
+        return cached if self.shared.is_reachable() else kernel
 
 
 class Checkpoints:
-    """Of one run. With no folder they are kept in memory."""
+    """The fit and the finished regions of one run. With no folder they are kept in memory.
 
-    def __init__(self, mosaic: Mosaic, folder: Folder | None) -> None:
-        self._mosaic, self._folder = mosaic, folder
+    Workers that can reach the folder write and read it themselves. For the others, the bytes
+    pass through this process.
+    """
+
+    def __init__(self, mosaic: Mosaic, shared: SharedFolder | None) -> None:
+        self._mosaic, self._shared = mosaic, shared
+        folder = shared.folder if shared else None
         self._store: Store = folder or {}
         self._found = folder.names() if folder else set()
         self._fit = ""
@@ -113,7 +135,7 @@ class Checkpoints:
 
     def cache(self) -> "TileCache | None":
         """For a costly step that depends on the fit, but not on the settings of `complete`."""
-        return TileCache(self._folder, self._fit) if self._folder else None
+        return TileCache(self._shared, self._fit) if self._shared else None
 
     def complete(
         self,
@@ -134,25 +156,60 @@ class Checkpoints:
                 self._fingerprints[i] for i in self._mosaic.touching(region.core.grown(halo))
             ]
             self._names[region] = f"region-{digest(self._fit, settings, region, sources)}.npz"
-        names = self._names
-        left = [r for r in regions if names[r] not in self._found or not is_whole(self._data(r))]
-        if self._folder:
-            where = redact(self._folder.name)
-            _log.info(
-                f"{len(regions) - len(left):,} of {len(regions):,} regions are done, in {where}"
-            )
+        found = [region for region in regions if self._names[region] in self._found]
+        whole = set(compress(found, self._each_blob(engine, is_whole, found)))
+        left = [region for region in regions if region not in whole]
+        if self._shared:
+            where = redact(self._shared.folder.name)
+            _log.info(f"{len(whole):,} of {len(regions):,} regions are done, in {where}")
         done, total = 0, sum(len(region.tiles) for region in left)
         report = progress or (lambda done, total: None)
         report(done, total)
-        for region, results in engine.run(work, left):
-            self._store[names[region]] = pack(merge(results))
-            report(done := done + len(results), total)
+        for region, unsaved in engine.run(work, left, partial(_save, self._shared, self._names)):
+            if unsaved:
+                self._store[self._names[region]] = unsaved
+            report(done := done + len(region.tiles), total)
 
     def __getitem__(self, region: Region) -> Arrays:
-        return unpack(self._data(region))
+        return unpack(self._store[self._names[region]])
 
-    def _data(self, region: Region) -> bytes:
-        return self._store[self._names[region]]
+    def each(
+        self, engine: Engine | None, function: Callable[[Arrays], Result], regions: list[Region]
+    ) -> list[Result]:
+        """`function` of each region's arrays, run on the workers where they can read them."""
+        return self._each_blob(engine, lambda data: function(unpack(data)), regions)
+
+    def _each_blob(
+        self, engine: Engine | None, function: Callable[[bytes], Result], regions: list[Region]
+    ) -> list[Result]:
+        names = [self._names[region] for region in regions]
+        batches = [names[at : at + _READ_AT_ONCE] for at in range(0, len(names), _READ_AT_ONCE)]
+        there: list[list[Result] | None] = [None] * len(batches)
+        if engine and self._shared:
+            there = engine.each(partial(_read_checkpoints, self._shared, function), batches)
+        return [
+            result
+            for batch, results in zip(batches, there, strict=True)
+            for result in results or [function(self._store[name]) for name in batch]
+        ]
+
+
+def _save(
+    shared: SharedFolder | None, names: dict[Region, str], region: Region, results: list[Arrays]
+) -> bytes:
+    """On a worker: write a region's checkpoint, or else return it for the client to keep."""
+    data = pack(merge(results))
+    if shared and shared.is_reachable():
+        with suppress(TiledroadsError):  # The client tries next, and says what is wrong.
+            shared.folder[names[region]] = data
+            return b""
+    return data
+
+
+def _read_checkpoints(
+    shared: SharedFolder, function: Callable[[bytes], Result], names: list[str]
+) -> list[Result] | None:
+    return [function(shared.folder[name]) for name in names] if shared.is_reachable() else None
 
 
 @contextmanager
@@ -187,8 +244,9 @@ def checkpoints_for(
         _explain_fresh_start(root, others)
     with nullcontext(f"{root.rstrip('/')}/{name}") if work_dir else _own_folder(root, name) as own:
         folder = Folder(own)
-        folder[_MANIFEST] = json.dumps({"format": FORMAT, "tiledroads": VERSION}).encode()
-        yield Checkpoints(mosaic, folder)
+        manifest = {"format": FORMAT, "tiledroads": VERSION, "run": uuid4().hex}
+        folder[_MANIFEST] = written = json.dumps(manifest).encode()
+        yield Checkpoints(mosaic, SharedFolder(folder, written))
 
 
 @contextmanager

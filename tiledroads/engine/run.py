@@ -22,18 +22,26 @@ MAX_TILES_ACROSS = 4
 
 TileWork = Callable[[Region], list[Task]]
 """Makes one task for each tile of a region. It is sent to the workers, so it holds plain data."""
+Finish = Callable[[Region, list[Any]], Any]
+"""Takes the results of a region's tiles, on the worker that made them."""
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
 class Engine(Protocol):
-    def each(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]: ...
+    """Where tasks run: on `Threads` in this process, or on a `Cluster`."""
 
-    def run(self, work: TileWork, regions: Iterable[Region]) -> Iterator[tuple[Region, list[Any]]]:
-        """The results of each region's tasks, as it finishes."""
+    def each(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """`function` of each item, in their order. On a cluster, all three must pickle."""
+
+    def run(
+        self, work: TileWork, regions: Iterable[Region], finish: Finish | None = None
+    ) -> Iterator[tuple[Region, Any]]:
+        """Each region as it finishes, with its tiles' results or what `finish` made of them."""
 
 
 def plan_regions(mosaic: Mosaic, tile_size: int, side: int = REGION_SIDE) -> list[Region]:
+    """Cut the imagery into regions of up to `side` pixels, leaving out those with no source."""
     tile_size = round_up(tile_size, ALIGN)
     across = min(max(side // tile_size, 1), MAX_TILES_ACROSS)
     squares = mosaic.cover(across * tile_size, ALIGN)
@@ -41,9 +49,18 @@ def plan_regions(mosaic: Mosaic, tile_size: int, side: int = REGION_SIDE) -> lis
 
 
 def compute(work: TileWork, region: Region, pool: Executor | None = None) -> list[Any]:
+    """Run the tasks of one region, on a pool or on this thread, and return each tile's result."""
     # Asked for a scheduler by its name, Dask would import `distributed`.
     how = {"scheduler": threaded.get, "pool": pool} if pool else {"scheduler": local.get_sync}
     return list(dask.compute(*work(region), optimize_graph=False, **how))  # type: ignore[attr-defined, no-untyped-call]
+
+
+def finished(
+    work: TileWork, region: Region, pool: Executor | None = None, finish: Finish | None = None
+) -> Any:
+    """The results of a region's tiles, passed through `finish` if there is one."""
+    results = compute(work, region, pool)
+    return finish(region, results) if finish else results
 
 
 def as_finished(
@@ -68,19 +85,23 @@ def as_finished(
 
 @dataclass(frozen=True)
 class Threads:
+    """An `Engine` on a pool of threads in this process."""
+
     pool: ThreadPoolExecutor
     workers: int
 
     def each(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         return list(self.pool.map(function, items))
 
-    def run(self, work: TileWork, regions: Iterable[Region]) -> Iterator[tuple[Region, list[Any]]]:
+    def run(
+        self, work: TileWork, regions: Iterable[Region], finish: Finish | None = None
+    ) -> Iterator[tuple[Region, Any]]:
         """A few regions share the pool: enough to keep it busy while the next is being read."""
         room = regions_in_flight(self.workers)
         drivers = ThreadPoolExecutor(room)
         try:
             yield from as_finished(
-                lambda region: drivers.submit(compute, work, region, self.pool),
+                lambda region: drivers.submit(finished, work, region, self.pool, finish),
                 regions,
                 lambda _: room,
             )

@@ -19,7 +19,7 @@ from tiledroads.geo.storage.stores import locate, names_in, writing
 
 
 class Store(Protocol):
-    """A `dict` is one."""
+    """Bytes by name. A `dict` is one."""
 
     def __getitem__(self, name: str, /) -> bytes: ...
 
@@ -27,15 +27,16 @@ class Store(Protocol):
 
 
 class Folder:
-    """A blob appears whole or not at all."""
+    """A `Store` in a local folder or under a URL. A blob appears whole or not at all."""
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self._system, self._path = locate(name)
+        self._path = name if is_url(name) else str(Path(name).expanduser().absolute())
 
     def __getitem__(self, name: str) -> bytes:
         try:
-            return bytes(self._system.cat_file(f"{self._path}/{name}"))
+            system, path = locate(f"{self._path.rstrip('/')}/{name}")
+            return bytes(system.cat_file(path))
         except OSError as error:
             raise TiledroadsError(
                 f"Cannot read {name} back from {self.name}: {error}. Run the same command again."
@@ -43,20 +44,20 @@ class Folder:
 
     def __reduce__(self) -> tuple[type["Folder"], tuple[str]]:
         """A worker opens the folder by its name, with its own credentials."""
-        return Folder, (self.name if is_url(self.name) else self._path,)
+        return Folder, (self._path,)
 
     def get(self, name: str) -> bytes:
         """The blob, or no bytes if it is missing or out of reach."""
         try:
             return self[name]
-        except TiledroadsError:
+        except Exception:  # Each store has errors of its own for missing credentials.
             return b""
 
     def __setitem__(self, name: str, data: bytes) -> None:
-        path = f"{self._path}/{name}"
         with writing(self.name):
+            system, path = locate(f"{self._path.rstrip('/')}/{name}")
             if is_url(self.name):
-                self._system.pipe_file(path, data)
+                system.pipe_file(path, data)
                 return
             partial = Path(f"{path}.{uuid4().hex}.partial")
             partial.parent.mkdir(parents=True, exist_ok=True)
@@ -79,6 +80,7 @@ def scratch_folder() -> Folder:
 
 
 def pack(arrays: Mapping[str, Any]) -> bytes:
+    """Named arrays as the bytes of an .npz file."""
     buffer = io.BytesIO()
     np.savez(buffer, allow_pickle=False, **arrays)
     return buffer.getvalue()

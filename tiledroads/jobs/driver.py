@@ -118,7 +118,7 @@ class Run:
     @property
     def records(self) -> RegionRecords:
         """What the tiles gave."""
-        return RegionRecords(self.checkpoints, self.job.regions)
+        return RegionRecords(self.checkpoints, self.job.regions, self.engine)
 
     def file(self, keyword: str) -> Path | None:
         """Where to write an output until it is published, or None if it was not asked for."""

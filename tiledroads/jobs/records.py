@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from tiledroads.engine.checkpoints import Arrays, Checkpoints
 from tiledroads.engine.layers import Region
+from tiledroads.engine.run import Engine
 from tiledroads.geo.box import Box
 from tiledroads.geo.rasters.areas import outline
 from tiledroads.kernels.arrays import Bytes
@@ -57,6 +58,8 @@ class RegionRecords:
 
     checkpoints: Checkpoints
     regions: list[Region]
+    engine: Engine | None = None
+    """With one, `coverage` is read on its workers."""
 
     def joined(self, name: str) -> NDArray[Any]:
         """The arrays that the tiles kept under a name, joined along the first axis."""
@@ -64,13 +67,10 @@ class RegionRecords:
 
     def coverage(self) -> tuple[shapely.Geometry, int]:
         """What was observed, and how many pixels that is."""
-        outlines, pixels = [], 0
-        for region in self.regions:
-            record = self.checkpoints[region]
-            tiles = [shapely.from_wkb(data.tobytes()) for _, data in _of_kind(record, "coverage")]
-            outlines.append(shapely.union_all(tiles))
-            pixels += int(record["observed"].sum())
-        return shapely.simplify(shapely.union_all(outlines), 0).normalize(), pixels
+        outlines, pixels = zip(
+            *self.checkpoints.each(self.engine, _coverage, self.regions), strict=True
+        )
+        return shapely.simplify(shapely.union_all(outlines), 0).normalize(), sum(pixels)
 
     def pictures(self, kind: str) -> Iterator[tuple[Box, Bytes]]:
         for region in self.regions:
@@ -83,6 +83,11 @@ class RegionRecords:
         for box, planes in self.pictures("overview"):
             picture[:, *box.within(whole)] = planes
         return picture
+
+
+def _coverage(record: Arrays) -> tuple[shapely.Geometry, int]:
+    tiles = [shapely.from_wkb(data.tobytes()) for _, data in _of_kind(record, "coverage")]
+    return shapely.union_all(tiles), int(record["observed"].sum())
 
 
 def _key(kind: str, box: Box) -> str:
