@@ -61,7 +61,7 @@ def with_keywords(text: str) -> str:
 
     def respell(match: re.Match[str]) -> str:
         flag, word = match[1], match[2] or ""
-        if match[0] in KEYWORDS:
+        if word and match[0] in KEYWORDS:
             return KEYWORDS[match[0]]
         keyword = KEYWORDS.get(flag, flag[2:].replace("-", "_"))
         if keyword.isidentifier():

@@ -1,5 +1,6 @@
 """What a result was made from. It is stored in each output, and shown in the report."""
 
+import os
 from typing import Any
 
 from tiledroads.geo.rasters.mosaic import Mosaic
@@ -15,11 +16,16 @@ def about(mosaic: Mosaic, options: Options) -> dict[str, Any]:
     files = options.with_role("input")
 
     def shown(name: str, value: Any) -> str:
-        if isinstance(value, tuple):
-            items = (":".join(map(str, x)) if isinstance(x, tuple) else str(x) for x in value)
-            return ",".join(items) or "none"
         if name in files:
-            return short_name(value) if isinstance(value, str) else type(value).__name__
+            items = value if isinstance(value, list | tuple) else [value]
+            names = (
+                short_name(os.fspath(x)) if isinstance(x, str | os.PathLike) else type(x).__name__
+                for x in items
+            )
+            return ",".join(names)
+        if isinstance(value, tuple):
+            parts = (":".join(map(str, x)) if isinstance(x, tuple) else str(x) for x in value)
+            return ",".join(parts) or "none"
         return str(value)
 
     chosen, sources = options.with_role("fit", "tiles", "join", "input"), mosaic.sources
