@@ -69,7 +69,7 @@ def test_each_command_has_help_and_a_public_function(run, command):
 
 
 def test_errors_name_keywords_in_python_and_flags_on_the_command_line(run):
-    with pytest.raises(tiledroads.InputError, match='^max_gap="inf" joins .* Add tree=True, or'):
+    with pytest.raises(tiledroads.InputError, match=r'^max_gap="inf" joins .* Add tree=True, or'):
         tiledroads.extract("a.tif", max_gap=float("inf"))
     _, _, err = run("extract", "a.tif", "-o", "a.gpkg", "--max-gap", "inf")
     assert "--max-gap inf joins all nodes in a tree. Add --tree, or" in err

@@ -38,7 +38,7 @@ def test_a_new_threshold_does_not_run_the_model_again(town_file, tmp_path, monke
     expected = tiledroads.extract(town_file, threshold=0.9)
     first = tiledroads.extract(town_file, work_dir=tmp_path)
     assert first.summary() != expected.summary()
-    monkeypatch.setattr(OnnxRunner, "__call__", lambda *_: 1 / 0)
+    monkeypatch.setattr(OnnxRunner, "outputs", lambda *_, **__: 1 / 0)
     assert_same(expected, tiledroads.extract(town_file, work_dir=tmp_path, threshold=0.9))
     tiledroads.extract(town_file, work_dir=tmp_path, max_gap=10, mask=tmp_path / "mask.tif")
     assert "afresh" not in caplog.text

@@ -143,7 +143,7 @@ def test_the_report_shows_this_run(run, town):
     assert code == 0
     assert "&lt;b&gt;town &amp; co.tif" in page
     assert f"<dd>{json.loads(out)['edges']} " in page
-    assert "stitch and finish" in page.lower()
+    assert ">join<" in page.lower()
 
 
 def test_a_dry_run_reads_no_pixel_and_writes_nothing(run, tmp_path):

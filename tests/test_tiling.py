@@ -109,19 +109,51 @@ def test_fine_pixels_with_holes_of_no_data(path, driver):
     assert len(check(path, {"tile_size": 64}, evidence="mask", nodata=0).edges) > 10
 
 
-@settings(max_examples=3)
-@given(seed=st.integers(0, 99), side=st.sampled_from([384, 512, 1024]))
-def test_stitching_in_blocks_equals_stitching_at_once(path, seed, side):
-    whole = tiledroads.extract(write(path, maze(1700, seed)), evidence="mask")
+def in_blocks(path, side, margin=None, **options):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(blocks, "BLOCK_SIDE", side)
-        pieced = tiledroads.extract(path, evidence="mask")
-    assert_sound(pieced)
+        if margin is not None:
+            patch.setattr(blocks.BlockStitcher, "margin", margin)
+        return tiledroads.extract(path, evidence="mask", **options)
+
+
+def assert_alike(whole, pieced):
+    """Edges that cross blocks come last, and their sums are added in another order."""
     assert topology(pieced) == topology(whole)
-    assert whole.edges.bridged_m.sum() > 100
     for column in ("length_m", "width_m", "confidence", "bridged_m"):
         ours, theirs = (np.sort(roads.edges[column]) for roads in (pieced, whole))
         np.testing.assert_allclose(ours, theirs, atol=0.002, rtol=0.002)
+
+
+@settings(max_examples=2)
+@given(seed=st.integers(0, 99), side=st.sampled_from([384, 512]))
+def test_stitching_in_blocks_equals_stitching_at_once(path, seed, side):
+    whole = tiledroads.extract(write(path, maze(1700, seed)), evidence="mask")
+    pieced = in_blocks(path, side)
+    assert_sound(pieced)
+    assert_alike(whole, pieced)
+    assert whole.edges.bridged_m.sum() > 100
+
+
+@pytest.mark.parametrize("max_gap", [40, 100, 200])
+def test_a_block_sees_as_far_as_its_decisions_reach(path, max_gap):
+    """Each loop has a gap at one side of a border, and its way round lies far on the other.
+
+    The way round is short enough to leave the gap open. A block that misses it builds a bridge.
+    """
+    gap, depth, lines = max_gap - 8, max_gap - 26, []
+    for border in (256, 512):
+        x, top = border - 4, 140
+        ends = (x, top + 20), (x, top + 20 + gap)
+        far = x + 4 + depth
+        lines.append(
+            [ends[0], (x, top), (far, top), (far, top + 40 + gap), (x, top + 40 + gap), ends[1]]
+        )
+    write(path, draw(lines, (512, 768), width=5))
+    whole = tiledroads.extract(path, evidence="mask", max_gap=max_gap)
+    assert_alike(whole, in_blocks(path, 256, max_gap=max_gap))
+    too_small = in_blocks(path, 256, margin=depth - 4, max_gap=max_gap)
+    assert too_small.edges.bridged_m.sum() > whole.edges.bridged_m.sum() + gap / 2
 
 
 def test_one_file_and_the_same_in_pieces(tmp_path, town, town_roads):

@@ -87,7 +87,7 @@ def as_finished(
 class Threads:
     """An `Engine` on a pool of threads in this process."""
 
-    pool: ThreadPoolExecutor
+    pool: Executor
     workers: int
 
     def each(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
@@ -107,6 +107,10 @@ class Threads:
             )
         finally:
             drivers.shutdown(wait=False)
+
+
+THIS_THREAD = Threads(local.synchronous_executor, 1)
+"""Its `each` starts no thread."""
 
 
 def regions_in_flight(workers: int) -> int:

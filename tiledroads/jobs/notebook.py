@@ -66,8 +66,11 @@ class ShowsShapes(ShowsSummary):
 
     def _styled(self, style: dict[str, Any]) -> tuple[gpd.GeoDataFrame, dict[str, Any]]:
         frame, column = self._main_layer()
-        is_coloured = column in frame and "color" not in style
-        return frame, {"column": column, "legend": True, **style} if is_coloured else style
+        if column not in frame or "color" in style:
+            return frame, style
+        # Most roads are sure, and the default colours would draw those pale yellow.
+        colours = {"cmap": "plasma_r"} if frame[column].dtype.kind == "f" else {}
+        return frame, {"column": column, "legend": True, **colours, **style}
 
 
 class ShowsPicture(ShowsSummary):

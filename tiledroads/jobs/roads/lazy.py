@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tiledroads.engine.layers import ALIGN, Region
 from tiledroads.engine.lazy import lazy_raster, plane_of
-from tiledroads.engine.run import embedded
+from tiledroads.engine.run import THIS_THREAD
 from tiledroads.geo.box import Box
 from tiledroads.geo.grid import Grid
 from tiledroads.geo.rasters.arrays import is_xarray, to_data_array
@@ -97,8 +97,8 @@ def _lazy(
     nothing = decode(np.zeros(1, np.uint8))
 
     def fit() -> Stages:
-        with embedded(1) as engine:
-            return Stages.of(plan, fit_scene(plan, options, engine), options)
+        # On a worker, only the task's own thread can give way while it waits for a persisted array.
+        return Stages.of(plan, fit_scene(plan, options, THIS_THREAD), options)
 
     def pixels(stages: Stages, box: Box) -> NDArray[Any]:
         core = box_under(box, grid, working).snapped(ALIGN) & imaged
