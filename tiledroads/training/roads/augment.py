@@ -55,6 +55,8 @@ def _cut_out(example: Example, rng: np.random.Generator, *, mirrored: bool) -> t
         steps = warped(example.distance, half, CROP // 2, UNKNOWN, cv2.INTER_LINEAR)
         if (steps == UNKNOWN).mean() < 0.5 and (steps.min() < 16 or rng.random() < 0.4):
             break
+    # Beside no-data, interpolation has blended the distance with the code for unknown.
+    steps[cv2.dilate(steps, np.ones((3, 3), np.uint8)) > YES] = UNKNOWN
     others = [warped(p, half, CROP // 2, UNKNOWN, cv2.INTER_NEAREST) for p in example.labels[1:]]
     coded = np.stack([steps, *others])
     labels = coded / np.float32(YES)

@@ -215,7 +215,7 @@ def main() -> None:
     network = BestNet() if "project.weight" in weights else FastNet()
     network.load_state_dict(weights)
     network.state_dict()["head.bias"][:4].sub_(arguments.caution)
-    arguments.output.write_bytes(to_onnx(network, 1.0, load_sets(arguments.examples, [])[0]))
+    arguments.output.write_bytes(to_onnx(network, 1.0, load_sets(arguments.examples)[0]))
 
 
 if __name__ == "__main__":

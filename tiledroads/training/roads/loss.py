@@ -43,7 +43,7 @@ def losses(
     on_road = targets[:, Label.CENTRELINE] > 0.3
     on_deck = targets[:, Label.DECK] > 0.5
     weights[:, Label.DECK] *= 1 + (_DECK_WEIGHT - 1) * on_deck
-    weights[:, Label.UPPER] *= on_road * functional.max_pool2d(on_deck.float(), 5, 1, 2)
+    weights[:, Label.UPPER] *= on_road * _highest(on_deck.float(), 5)
     weights[:, Label.MOTORWAY :] *= on_road[:, None]
     entropy = functional.binary_cross_entropy_with_logits(
         logits, targets, weights, reduction="none"
@@ -62,9 +62,17 @@ def _breaks(logit: Tensor, line: Tensor) -> Tensor:
 
     The road may lie a pixel to the side, since labels do.
     """
-    missed = functional.softplus(-functional.max_pool2d(logit, 3, 1, 1)) * line
-    worst = functional.max_pool2d(missed, 11, 1, 5)
+    missed = functional.softplus(-_highest(logit, 3)) * line
+    worst = _highest(missed, 11)
     return ((functional.softplus(-logit) + 1.5 * worst) * line).mean()
+
+
+def _highest(planes: Tensor, side: int) -> Tensor:
+    """The highest value in the square round each pixel of (crop, row, column) planes."""
+    pooled = planes[None].contiguous(memory_format=torch.channels_last)  # Much faster on a CPU.
+    for shape in ((1, side), (side, 1)):
+        pooled = functional.max_pool2d(pooled, shape, 1, (shape[0] // 2, shape[1] // 2))
+    return pooled[0]
 
 
 def _heading_error(heading: Tensor, distance: Tensor) -> Tensor:

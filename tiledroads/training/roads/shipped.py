@@ -6,6 +6,7 @@ This needs PyTorch, NumPy and OpenCV alone, so that it can run on a borrowed GPU
 import argparse
 import os
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -37,7 +38,7 @@ SHARES = {
 
 
 def load_sets(
-    folder: Path, without: list[str]
+    folder: Path, without: Sequence[str] = (), doubled: Sequence[str] = ()
 ) -> tuple[list[Example], list[float], dict[str, list[Example]]]:
     """The examples to train on and their weights, and the examples held out from each set.
 
@@ -53,6 +54,7 @@ def load_sets(
         held_out[name] = loaded[5::10] if kept else loaded[:20]
         area = sum(example.area for example in kept)
         examples += kept
+        share *= 2 if name in doubled else 1
         weights += [share * example.area / area for example in kept]
     return examples, weights, held_out
 
@@ -91,9 +93,12 @@ def main() -> None:
     parser.add_argument("--backbone-rate", type=float, default=BestNet().backbone_rate)
     parser.add_argument("--frozen", type=int, default=0, help="backbone layers to leave alone")
     parser.add_argument("--without", nargs="*", default=[], choices=SHARES, help="sets to omit")
+    parser.add_argument("--doubled", nargs="*", default=[], choices=SHARES, help="sets to favour")
     arguments = parser.parse_args()
 
-    examples, weights, held_out = load_sets(arguments.examples, arguments.without)
+    examples, weights, held_out = load_sets(
+        arguments.examples, arguments.without, arguments.doubled
+    )
     torch.manual_seed(0)
     torch.backends.cudnn.benchmark = True
     device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -110,8 +115,8 @@ def main() -> None:
 
     def tell(step: int, loss: float, _: RoadNet) -> None:
         recent.append(loss)
-        if step % 1000 == 0:
-            print(f"step {step}, {time.monotonic() - start:.0f} s: {np.mean(recent[-500:]):.3f}")
+        if step % 200 == 0:
+            print(f"step {step}, {time.monotonic() - start:.0f} s: {np.mean(recent[-200:]):.3f}")
 
     trained = fit(
         network.to(device),

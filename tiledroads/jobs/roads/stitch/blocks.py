@@ -87,6 +87,8 @@ class BlockStitcher:
         graph = gaps.without_long_gaps(borders.marked(graph).in_reading_order(), options.max_gap)
         graph = cleanup.without_spurs(cleanup.without_faint_tails(graph))
         graph = gaps.with_bridges(graph, options.max_gap, loops=not options.tree)
+        if options.evidence in ("auto", "model"):
+            graph = borders.without_u_turns(graph)
         graph = cleanup.without_rungs(cleanup.without_weak_links(graph))
         graph = junctions.centred(junctions.merged(cleanup.without_weak_branches(graph)))
         graph = cleanup.smoothed(cleanup.without_duplicates(graph))

@@ -6,16 +6,19 @@ import numpy as np
 import shapely
 
 from tiledroads.jobs.roads.stitch.graph import Graph
-from tiledroads.kernels.arrays import norm, spans, unit
+from tiledroads.kernels.arrays import norm, spans, sum_by, unit
+from tiledroads.kernels.graphs import components
 
 NEAR_M = 7.0
 """A road whose mask ends this near the edge runs off it. Models fade in the last few metres."""
 HOOK_M = 6.0
 """The last stretch of a line, which thinning bends towards the mask's corner."""
 HEADING_M = 20.0
-FARTHEST_M = 30.0
+FARTHEST_M = 36.0
 """A line is carried on no further than this, however shallow its angle with the edge."""
-REACH_M = HOOK_M + HEADING_M + FARTHEST_M
+RIM_M = 9.0
+LONGEST_U_TURN_M = 60.0
+REACH_M = LONGEST_U_TURN_M + HOOK_M + HEADING_M + FARTHEST_M
 _INSIDE_PX = 0.05
 
 
@@ -24,6 +27,30 @@ def marked(graph: Graph) -> Graph:
     nodes = graph.nodes.copy()
     nodes["border"] = nodes["clearance"] <= nodes["radius"] + graph.pixels(NEAR_M)
     return replace(graph, nodes=nodes)
+
+
+def without_u_turns(graph: Graph) -> Graph:
+    """Part the carriageways that seem to join just where the imagery ends.
+
+    What lies in the rim goes, if it is short and more than one road of a divided pair enters it.
+    """
+    in_rim = graph.nodes["clearance"] <= graph.pixels(RIM_M)
+    ends_in_rim = in_rim[graph.edges]
+    is_inside, enters = ends_in_rim.all(axis=1), ends_in_rim[:, 0] != ends_in_rim[:, 1]
+    count = len(graph.nodes)
+    piece = components(graph.edges[is_inside], count)
+    length = sum_by(piece[graph.edges[is_inside, 0]], graph.lengths[is_inside], count)
+    inner = graph.edges[enters][ends_in_rim[enters]]
+    outer = graph.edges[enters][~ends_in_rim[enters]]
+    # Carriageways run side by side for some way before they reach the rim.
+    is_divided = graph.nodes["divided"].copy()
+    for _ in range(2):
+        is_divided[graph.edges[is_divided[graph.edges].any(axis=1)]] = True
+    entries = sum_by(piece[inner], is_divided[outer], count)
+    goes = ((entries > 1) & (length < graph.pixels(LONGEST_U_TURN_M)))[piece] & in_rim
+    nodes = graph.nodes.copy()
+    nodes["border"][outer[goes[inner]]] = True
+    return replace(graph, nodes=nodes).keeping(~goes[graph.edges].any(axis=1))
 
 
 def reaching_the_edge(graph: Graph, observed: shapely.Geometry) -> Graph:
