@@ -2,21 +2,27 @@
 
 python benchmarks/compare.py [SET]            the tables of docs/compare.md; default mass-large
 python benchmarks/compare.py --edges 1000000  time and memory, on a generated street grid
+python benchmarks/compare.py mass-collar --fit  the weights of the likelihood, on a training set
 """
 
 import argparse
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
 from data import require_data
+from scipy.optimize import minimize
 from timing import cost_of
 
 import tiledroads
+from tiledroads.assess.measured import linestrings
+from tiledroads.jobs.compare.ranking import evidence
 
 DELETED, SHIFT_M, BUFFER_M, DRAWS = 0.1, 8.0, 5.0, 5
 
@@ -34,35 +40,53 @@ def metres_near(lines: gpd.GeoDataFrame, others: gpd.GeoDataFrame) -> pd.Series:
     return lines.intersection(others.buffer(BUFFER_M).union_all()).length
 
 
-def accuracy(name: str, scenes: int | None) -> None:
-    stretches, recall = [], []
+def trials(name: str, scenes: int | None, saved: Path | None) -> Iterator[tuple[str, Any, Any]]:
+    """What NEW was, the comparison, and the deleted lines, for each scene and draw."""
     for scene in sorted((require_data() / "roads" / name).glob("*.tif"))[:scenes]:
         truth = gpd.read_file(scene.with_suffix(".truth.geojson"))
+        extracted = saved / f"{scene.stem}.gpkg" if saved else tiledroads.extract(scene)
+        if len(truth) < 1 / DELETED or (saved and not extracted.exists()):
+            continue
         truth = truth.to_crs(truth.estimate_utm_crs())
-        for source, new in (("The truth", truth), ("Extracted", tiledroads.extract(scene))):
+        for source, new in (("The truth", truth), ("Extracted", extracted)):
             for seed in range(DRAWS):
                 existing, deleted = outdated(truth, seed)
-                found = tiledroads.compare(new, existing).changes.query("status == 'new'")
-                recall.append((source, metres_near(deleted, found).sum(), deleted.length.sum()))
-                columns = {
-                    "source": source,
-                    "quarter": np.ceil(4 * found["rank"] / found["rank"].max()),
-                    "metres": found.length,
-                    "right": metres_near(found, deleted),
-                }
-                stretches.append(pd.DataFrame(columns))
-    found = pd.concat(stretches)
-    shares = pd.DataFrame(recall).groupby(0, sort=False).sum()
-    print("| NEW | Deleted length that is `new` | `new` length that is right |\n|---|---|---|")
-    for source, (hit, whole) in shares.iterrows():
-        own = found[found["source"] == source]
-        print(f"| {source} | {hit / whole:.1%} | {own['right'].sum() / own['metres'].sum():.1%} |")
-    print("\n| Extracted roads, by rank | Share of `new` length | Right |\n|---|---|---|")
-    sums = found[found["source"] == "Extracted"].groupby("quarter")[["metres", "right"]].sum()
-    for label, (metres, right) in zip(
-        ("First", "Second", "Third", "Last"), sums.values, strict=True
-    ):
-        print(f"| {label} quarter | {metres / sums['metres'].sum():.0%} | {right / metres:.1%} |")
+                yield source, tiledroads.compare(new, existing), deleted
+
+
+def accuracy(runs: Iterator[tuple[str, Any, Any]]) -> None:
+    rows = []
+    for source, result, deleted in runs:
+        new = result.changes.query("status == 'new'")
+        for kind, found in (("All `new`", new), ("Merged", new[new["merged"].astype(bool)])):
+            held, right = metres_near(deleted, found).sum(), metres_near(found, deleted).sum()
+            rows.append((source, kind, held, deleted.length.sum(), right, found.length.sum()))
+    print("| NEW | Roads | Deleted length that they hold | Their length that is right |")
+    print("|---|---|---|---|")
+    sums = pd.DataFrame(rows).groupby([0, 1], sort=False).sum()
+    for (source, kind), (held, deleted, right, found) in sums.iterrows():
+        print(f"| {source} | {kind} | {held / deleted:.1%} | {right / found:.1%} |")
+
+
+def fit(runs: Iterator[tuple[str, Any, Any]]) -> None:
+    """Print the weights of the likelihood: a logistic regression in which each metre counts."""
+    signs, metres, right = [], [], []
+    for source, result, deleted in runs:
+        if source == "Extracted":
+            found = result.outcome
+            signs.append(evidence(found.new, found.changes, found.candidates))
+            lines = linestrings(*found.new.as_given.cut(found.candidates.added.ranges))
+            lines = gpd.GeoSeries(lines, crs=found.new.crs).to_crs(deleted.crs)
+            metres.append(lines.length)
+            right.append(metres_near(lines, deleted))
+    signs, metres, right = map(np.concatenate, (signs, metres, right))
+
+    def loss(weights: np.ndarray) -> float:
+        logit = signs @ weights
+        wrongness = metres @ np.logaddexp(0, logit) - right @ logit
+        return wrongness / metres.sum() + 1e-3 * weights[1:] @ weights[1:]
+
+    print(minimize(loss, np.zeros(signs.shape[1])).x.round(2).tolist())
 
 
 def street_grid(edges: int) -> gpd.GeoDataFrame:
@@ -100,5 +124,11 @@ if __name__ == "__main__":
     parser.add_argument("set", nargs="?", default="mass-large")
     parser.add_argument("--scenes", type=int, help="Use only the first few.")
     parser.add_argument("--edges", type=int)
+    parser.add_argument("--fit", action="store_true")
+    parser.add_argument("--extracted", type=Path, help="A folder with NAME.gpkg for each scene.")
     arguments = parser.parse_args()
-    cost(arguments.edges) if arguments.edges else accuracy(arguments.set, arguments.scenes)
+    if arguments.edges:
+        cost(arguments.edges)
+    else:
+        runs = trials(arguments.set, arguments.scenes, arguments.extracted)
+        fit(runs) if arguments.fit else accuracy(runs)

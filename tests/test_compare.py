@@ -192,19 +192,22 @@ def test_rank_rises_with_confidence_length_and_what_a_road_connects():
     added.append([(600, 50), (600, 250)])
     new = layer([*added, *mapped], confidence=[0.9, 0.3, 0.9, 0.9, 0.9, 1, 1])
     found = tiledroads.compare(new, layer(mapped)).changes.query("status == 'new'")
-    assert found["source_id"].tolist() == [3, 2, 4, 0, 1]
+    assert found["source_id"].tolist() == [3, 2, 0, 4, 1]
     assert found["rank"].tolist() == [1, 2, 3, 4, 5]
-    assert found["links"].tolist() == [2, 1, 0, 1, 1]
+    assert found["links"].tolist() == [2, 1, 1, 0, 1]
     assert found["connects_m"].tolist() == [300, 0, 0, 0, 0]
 
 
-def test_batches_do_not_show(monkeypatch):
-    new, existing = layer(blocks(5)), layer(blocks(5)[::2], (4, 5))
+def test_batches_blocks_and_workers_do_not_show(monkeypatch):
+    streets = blocks(18)
+    kept = np.random.default_rng(0).random((2, len(streets))) < 0.8
+    new, existing = layer(streets[kept[0]]), layer(streets[kept[1]] * 1.003, (4, 5))
     whole = tiledroads.compare(new, existing)
     expected = whole.changes, whole.edges, whole.nodes
-    for name in ("strings.BATCH", "segments._AT_ONCE", "offset._CELLS_AT_ONCE"):
-        monkeypatch.setattr(f"tiledroads.jobs.compare.{name}", 7)
-    parts = tiledroads.compare(new, existing)
+    for name in ("assess.measured.BATCH", "jobs.compare.offset._CELLS_AT_ONCE"):
+        monkeypatch.setattr(f"tiledroads.{name}", 7)
+    monkeypatch.setattr("tiledroads.jobs.compare.blocks.BLOCK_M", 1000.0)
+    parts = tiledroads.compare(new, existing, workers=1)
     for one, other in zip(expected, (parts.changes, parts.edges, parts.nodes), strict=True):
         assert one.to_wkb().equals(other.to_wkb())
 

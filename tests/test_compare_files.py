@@ -34,7 +34,7 @@ def test_the_command_writes_three_layers_and_a_report_and_replaces_them_only_if_
     command = "compare", "new.gpkg", "old.gpkg", "-o", "out.gpkg", "--report", "out.html"
     code, out, _ = run(*command, "--json", "--crs", "EPSG:4326")
     assert (code, json.loads(out)["new_km"], json.loads(out)["matched_km"]) == (0, 0.2, 0.6)
-    assert pyogrio.list_layers("out.gpkg")[:, 0].tolist() == ["changes", "edges", "nodes"]
+    assert pyogrio.list_layers("out.gpkg")[:3, 0].tolist() == ["changes", "edges", "nodes"]
     assert gpd.read_file("out.gpkg", layer="edges").to_crs(CRS).length.sum() == pytest.approx(800)
     assert "The new road of rank 1." in Path("out.html").read_text()
     assert run(*command)[0] == 2
@@ -47,7 +47,10 @@ def test_the_command_writes_three_layers_and_a_report_and_replaces_them_only_if_
     ("arguments", "cause"),
     [
         ("old.gpkg#roads -o old.gpkg --overwrite", "is an input"),
-        ("old.gpkg -o out.shp", "ends in .gpkg"),
+        ("old.gpkg -o out.txt", "ends in .gpkg"),
+        ("old.gpkg -o out.osc", "does not have their ids"),
+        ("old.gpkg -o out.gpkg --imagery a.tif", "--report"),
+        ("old.gpkg -o out.gpkg --decisions bare.csv", "no file of decisions"),
         ("old.gpkg -o out.gpkg --tolerance 0", "--tolerance cannot be"),
         ("old.gpkg -o out.gpkg --crs nowhere", "not a CRS"),
         ("missing.gpkg -o out.gpkg", "does not exist"),

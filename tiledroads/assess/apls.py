@@ -9,7 +9,8 @@ import shapely
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components, dijkstra
 
-from tiledroads.assess.lines import Lines, nodes_of, snap
+from tiledroads.assess.lines import nodes_of, snap
+from tiledroads.assess.measured import Lines
 from tiledroads.kernels.arrays import Floats, Ints, least_by, spans
 
 # Every path is measured while sources times nodes stays under this; beyond it, sources are sampled.

@@ -1,14 +1,16 @@
 """Lines in a plane in metres, as a graph and as something to measure against."""
 
-from typing import Any
-
 import numpy as np
 import shapely
-from numpy.typing import NDArray
 
+from tiledroads.assess.measured import Lines, MeasuredLines, linestrings
+from tiledroads.assess.noding import (
+    between_vertices,
+    junction_vertices,
+    nodes_by_position,
+    without_repeats,
+)
 from tiledroads.kernels.arrays import Floats, Ints, norm
-
-Lines = NDArray[Any]  # Of shapely LineStrings.
 
 _BATCH = 50_000
 _LONGEST_SEGMENT_M = 100.0  # A long diagonal's bounding box would meet most of the network.
@@ -17,22 +19,15 @@ _LONGEST_SEGMENT_M = 100.0  # A long diagonal's bounding box would meet most of 
 def edges_of(lines: Lines) -> Lines:
     """The lines regrouped to run from junction to junction. A repeated segment counts once."""
     points, line = shapely.get_coordinates(lines, return_index=True)
-    points, vertex = _distinct(points)
-    segments = np.column_stack([vertex[:-1], vertex[1:]])
-    segments = segments[(line[:-1] == line[1:]) & (vertex[:-1] != vertex[1:])]
-    if not len(segments):
-        return np.empty(0, object)
-    key = segments.min(axis=1) * len(points) + segments.max(axis=1)
-    segments = segments[np.sort(np.unique(key, return_index=True)[1])]
-
-    # GEOS merges lines at their ends only, so first cut them at the junctions along them.
-    start, end = segments.T
-    opens = (start != np.roll(end, 1)) | (np.bincount(segments.ravel())[start] != 2)
-    opens[0] = True
-    keep = np.column_stack([opens, np.ones_like(opens)])
-    piece = np.repeat(np.cumsum(opens) - 1, 1 + opens)
-    pieces = shapely.linestrings(points[segments[keep]], indices=piece)
-    return np.asarray(shapely.get_parts(shapely.line_merge(shapely.multilinestrings(pieces))))
+    node = nodes_by_position(MeasuredLines.of(points, line))
+    measured = MeasuredLines.of(points[np.unique(node, return_index=True)[1][node]], line)
+    edges = between_vertices(measured, *junction_vertices(measured, node))
+    pieces = linestrings(*measured.cut(without_repeats(edges, measured).ranges))
+    if not len(pieces):
+        return pieces
+    # Two lines that meet end to end, with no third, are one edge.
+    merged = shapely.get_parts(shapely.line_merge(shapely.multilinestrings(pieces)))
+    return np.asarray(shapely.remove_repeated_points(merged))
 
 
 def nodes_of(edges: Lines) -> tuple[Floats, Ints]:

@@ -51,7 +51,10 @@ def score_outlines(proposal: GeoSeries, truth: GeoSeries, *, min_iou: float = 0.
     both = shapely.area(shapely.intersection(proposed[first], true[second]))
     either = shapely.area(proposed[first]) + shapely.area(true[second]) - both
     is_match = (both > 0) & (both >= (min_iou - 1e-9) * either)
-    pairs = np.ones(is_match.sum()), (first[is_match], second[is_match])
+    pairs = (
+        np.ones(is_match.sum()),
+        (first[is_match].astype(np.int32), second[is_match].astype(np.int32)),
+    )
     matching = maximum_bipartite_matching(csr_array(pairs, shape=(len(proposed), len(true))))
     matched = int((matching >= 0).sum())
     return _from_counts(matched, len(proposed), len(true), "boxes" if is_boxes else "outlines")

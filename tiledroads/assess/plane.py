@@ -22,21 +22,20 @@ _SITE_CELL_DEGREES = 2.0
 _BETWEEN_SITES_M = 1000.0
 
 
-def crs_of_each(layers: dict[str, GeoSeries]) -> list[CRS | None]:
-    """The 2D CRS of each layer, by what messages call it.
+def crs_of_each(layers: dict[str, tuple[Floats, CRS | None]]) -> list[CRS | None]:
+    """The 2D CRS of each layer, from its vertices and its own CRS, by what messages call it.
 
     A layer with no CRS is in WGS 84 if its coordinates look like degrees, and else in metres.
     Layers are refused if only some have a CRS, or if their coordinates do not fit it.
     """
     found = {}
-    for name, layer in layers.items():
-        points = shapely.get_coordinates(layer.to_numpy())
-        crs = layer.crs.to_2d() if layer.crs else WGS84 if _looks_like_degrees(points) else None
+    for name, (points, own) in layers.items():
+        crs = own.to_2d() if own else WGS84 if _looks_like_degrees(points) else None
         check_on_globe(points, crs, name[0].upper() + name[1:])
         found[name] = crs
     known = next((crs for crs in found.values() if crs is not None), None)
-    for name, layer in layers.items():
-        if known is not None and found[name] is None and len(layer):
+    for name, (points, _) in layers.items():
+        if known is not None and found[name] is None and len(points):
             raise InputError(
                 f"{name[0].upper() + name[1:]} has no CRS, but the other layer has one. Give "
                 f"{name} its CRS, for example with GeoSeries.set_crs or ogr2ogr -a_srs."
@@ -50,7 +49,10 @@ def on_one_plane(proposal: GeoSeries, truth: GeoSeries) -> tuple[Shapes, Shapes]
     No one projection suits places that are far apart, so each such site gets its own, and the
     sites are laid side by side.
     """
-    crss = crs_of_each({"the truth": truth, "the proposal": proposal})
+    named = {"the truth": truth, "the proposal": proposal}
+    crss = crs_of_each(
+        {name: (shapely.get_coordinates(x.to_numpy()), x.crs) for name, x in named.items()}
+    )
     layers = [truth.to_numpy().copy(), proposal.to_numpy().copy()]
     if crss[0] is None or not len(truth) + len(proposal):
         return layers[1], layers[0]

@@ -2,6 +2,7 @@
 
 import io
 import re
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -12,28 +13,33 @@ import shapely
 from charset_normalizer import from_path
 
 from tiledroads.errors import InputError
+from tiledroads.geo.storage.paths import PathLike, is_url
+from tiledroads.geo.storage.stores import download
 
 MAX_TEXT_BYTES = 2**28
 
 _HEADER_WITHIN = 50
 _X = re.compile(r"(point_|coord_?)?x(_?coord)?|lon|long|lng|longitude|east|easting")
 _Y = re.compile(r"(point_|coord_?)?y(_?coord)?|lat|latitude|north|northing")
-_SUMMARY = r"(?i)((grand |sub)?(totals?|totale)|sum|summe|gesamt|average|mean)\b.{0,20}"
+_SUMMARY = r"(?i)((grand |sub)?total[es]?|sum|summe|gesamt|average|mean)\b.{0,20}"
 _WKT = re.compile(r"wkt|(the_)?geom|geometry")
 
 
-def read_text(path: Path) -> str:
-    try:
-        if path.stat().st_size > MAX_TEXT_BYTES:
-            raise InputError(f"{path} is over {MAX_TEXT_BYTES >> 20} MB. Give a text file.")
-        encodings = ["ascii", "utf_8", "utf_16", "cp1252"]
-        return str(from_path(path, cp_isolation=encodings).best() or "")
-    except OSError as error:
-        raise InputError(f"Cannot open {path}: {error.strerror}. Check the path.") from None
+def read_text(name: PathLike) -> str:
+    """The text of a file, here or at a URL."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = download(str(name), Path(folder)) if is_url(name) else Path(name).expanduser()
+        try:
+            if path.stat().st_size > MAX_TEXT_BYTES:
+                raise InputError(f"{name} is over {MAX_TEXT_BYTES >> 20} MB. Give a text file.")
+            encodings = ["ascii", "utf_8", "utf_16", "cp1252"]
+            return str(from_path(path, cp_isolation=encodings).best() or "")
+        except OSError as error:
+            raise InputError(f"Cannot open {name}: {error.strerror}. Check the path.") from None
 
 
-def read_table(path: Path, is_header: Callable[[list[str]], bool], needed: str) -> pd.DataFrame:
-    """Cells as trimmed text, from the header on, indexed by line. Empty and totals rows are dropped.
+def read_table(path: PathLike, is_header: Callable[[list[str]], bool], needed: str) -> pd.DataFrame:
+    """Cells as trimmed text, indexed by line, without empty rows and totals.
 
     `is_header` is given a line's names in lower case, and `needed` says in words what it wants.
     """

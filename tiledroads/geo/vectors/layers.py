@@ -92,7 +92,11 @@ def write_layers(path: Path, layers: Mapping[str, VectorLayer], about: dict[str,
                     geopackage.set_default_style(path, name, to_qml(layer.style, layer.kind))
         return
     name, layer = next(iter(layers.items()))
-    if path.suffix == ".csv":
+    if path.suffix in OSM_SUFFIXES:
+        from tiledroads.geo.vectors.osm_writer import write_network  # pyosmium is slow to import.
+
+        write_network(path, layer.batches, layer.crs)
+    elif path.suffix == ".csv":
         _write_csv(path, layer)
     elif layer.kind is None:
         raise InputError(f"The table {name} has no geometry. Write it to a .gpkg or .csv file.")

@@ -17,7 +17,7 @@ import shapely
 
 from tiledroads.errors import InputError
 from tiledroads.geo.crs import WGS84
-from tiledroads.kernels.arrays import Ints
+from tiledroads.kernels.arrays import Floats, Ints
 
 UNITS_PER_DEGREE = 10**7
 """OpenStreetMap stores positions as whole numbers."""
@@ -25,6 +25,7 @@ UNITS_PER_DEGREE = 10**7
 _NOT_BUILT = {"", "no", "proposed", "planned", "construction", "abandoned", "razed"}
 _TAG_COLUMNS = ("name", "highway", "bridge", "tunnel", "layer", "oneway", "maxspeed", "junction")
 _NO_POSITION = 2**31 - 1
+_WHOLE_WORLD = 2000  # Square degrees. A larger box says nothing, and fits on no plane.
 
 _log = logging.getLogger(__name__)
 
@@ -34,6 +35,10 @@ class Highways(NamedTuple):
     """In WGS 84, indexed by way id. A way that lacks some nodes has a row for each whole part."""
     node_ids: Ints
     """The id of every vertex of those lines, in order."""
+    bounds: shapely.Geometry | None
+    """The box in degrees that the file says it covers."""
+    elsewhere: Floats
+    """The longitude and latitude of the ways that were outside the area, to about a kilometre."""
 
 
 def read_highways(path: Path, name: object, area: shapely.Geometry | None = None) -> Highways:
@@ -44,16 +49,23 @@ def read_highways(path: Path, name: object, area: shapely.Geometry | None = None
     """
     shapely.prepare(area)
     ids, tags, sizes, numbers = [], [], [], array("q")
+    elsewhere: set[tuple[float, float]] = set()
     with reading(name):
-        deleted = _deleted_in_editor(path)
+        with osmium.io.Reader(osm_file(path), osmium.osm.NOTHING) as reader:
+            header = reader.header()
+        deleted = _deleted_in_editor(path) if header.get("generator") == "JOSM" else set()
         for way in _highways_with_positions(path):
             is_road = way.tags["highway"] not in _NOT_BUILT and way.tags.get("area") != "yes"
-            if is_road and way.id not in deleted and (area is None or _may_reach(way, area)):
-                ids.append(way.id)
-                tags.append(_columns(dict(way.tags)))
-                sizes.append(len(way.nodes))
-                for node in way.nodes:
-                    numbers.extend((node.ref, node.x, node.y))
+            if not is_road or way.id in deleted:
+                continue
+            if area is not None and not _may_reach(way, area):
+                elsewhere.add((round(way.nodes[0].lon, 2), round(way.nodes[0].lat, 2)))
+                continue
+            ids.append(way.id)
+            tags.append(_columns(dict(way.tags)))
+            sizes.append(len(way.nodes))
+            for node in way.nodes:
+                numbers.extend((node.ref, node.x, node.y))
         vertices = np.array(numbers, np.int64).reshape(-1, 3)
         _place_unsaved_nodes(path, vertices)
 
@@ -77,7 +89,11 @@ def read_highways(path: Path, name: object, area: shapely.Geometry | None = None
     table.insert(0, "osm_id", table.index.astype("string"))
     lines = shapely.linestrings(degrees, indices=part) if len(part) else []
     frame = gpd.GeoDataFrame(table.iloc[way_of[is_kept][first]], geometry=lines, crs=WGS84)
-    return Highways(frame, vertices[is_kept, 0])
+    box, bounds = header.box(), None
+    if box.valid() and 0 < box.size() < _WHOLE_WORLD:
+        low, high = box.bottom_left, box.top_right
+        bounds = shapely.box(low.lon, low.lat, high.lon, high.lat)
+    return Highways(frame, vertices[is_kept, 0], bounds, np.reshape(sorted(elsewhere), (-1, 2)))
 
 
 @contextmanager
@@ -139,9 +155,8 @@ def _place_unsaved_nodes(path: Path, vertices: Ints) -> None:
 
 def _deleted_in_editor(path: Path) -> set[int]:
     """JOSM keeps deleted ways in its files, with a mark that libosmium does not read."""
-    with osmium.io.Reader(osm_file(path), osmium.osm.NOTHING) as reader:
-        if path.suffix.lower() != ".osm" or reader.header().get("generator") != "JOSM":
-            return set()
+    if path.suffix.lower() != ".osm":
+        return set()
     ways = ElementTree.parse(path).iterfind("way[@action='delete']")
     return {int(way.attrib["id"]) for way in ways}
 

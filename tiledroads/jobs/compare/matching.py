@@ -1,160 +1,162 @@
 """Which stretches of each layer the other one has too."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
-import shapely
 
-from tiledroads.jobs.compare.noding import Edges
-from tiledroads.jobs.compare.segments import Complex, Segments, side_by_side
-from tiledroads.jobs.compare.strings import batches, first_and_last, lengths, with_next
-from tiledroads.kernels.arrays import Bools, Bytes, Floats, Ints, spans, sum_by
+from tiledroads.assess.measured import first_and_last, lengths
+from tiledroads.assess.noding import Edges
+from tiledroads.jobs.compare.blocks import (
+    Block,
+    Blocks,
+    Pairs,
+    Segments,
+    parallel_pairs,
+    side_by_side,
+)
+from tiledroads.jobs.compare.offset import Offset
+from tiledroads.jobs.compare.options import CompareOptions
+from tiledroads.kernels.arrays import Bools, Floats, Ints, spans, sum_by
 from tiledroads.kernels.graphs import components
 
-STATUSES = ("new", "matched", "not_seen", "not_observed")
-NEW, MATCHED, NOT_SEEN, NOT_OBSERVED = range(4)
-
-RIVAL_M = 3.0
-"""A line loses its match to another line that is nearer by this much."""
+_RIVAL_M = 3.0  # A line loses its match to another line that is nearer by this much.
 _SAMPLE_M = 4.0
 _OVERHANG_M = 2.0
-_BLIP_M = 13.0
+_BRIEF_M = 13.0
 _UNIT_M = 0.25
-_NONE = 255
+_NO_MATCH = 255
 
-
-@dataclass(frozen=True)
-class Samples:
-    """Evenly spaced places on each segment, numbered through."""
-
-    segments: Segments
-    first: Ints
-    """Each segment's first sample, and then their number."""
-
-    @classmethod
-    def of(cls, segments: Segments) -> Self:
-        counts = np.ceil(abs(segments.step) / _SAMPLE_M).astype(np.int64).clip(1)
-        return cls(segments, np.append(0, counts.cumsum()))
-
-    def counts(self, segment: Ints) -> Ints:
-        return self.first[segment + 1] - self.first[segment]
-
-    def segment_of(self, sample: Ints) -> Ints:
-        return self.first.searchsorted(sample, "right") - 1
-
-    def places(self, sample: Ints) -> Complex:
-        segment = self.segment_of(sample)
-        share = (sample - self.first[segment] + 0.5) / self.counts(segment) - 0.5
-        return np.asarray(self.segments.middle[segment] + share * self.segments.step[segment])
+Starts = tuple[Floats, Bools]
+"""The measures at which runs of one status start, and whether each run is matched."""
 
 
 @dataclass(frozen=True)
 class Stretches:
-    """Parts of edges. Where the status changes along an edge there is a node of its own."""
+    """Parts of edges. Where an edge goes from matched to unmatched there is a node of its own."""
 
     edges: Edges
-    status: Bytes
+    is_matched: Bools
     edge: Ints
     """The edge that each is part of."""
 
     def is_on_match(self) -> Bools:
-        """Which nodes a matched stretch ends at."""
-        ends = self.edges.ends[self.status == MATCHED]
-        return np.bincount(ends.ravel(), minlength=self.edges.node_count) > 0
+        """For each node, whether a matched stretch ends at it."""
+        is_end = np.zeros(self.edges.node_count, bool)
+        is_end[self.edges.ends[self.is_matched]] = True
+        return is_end
 
 
-def match(new: Samples, existing: Samples, tolerance: float, slack: Floats) -> tuple[Bools, Bools]:
-    """The samples of each that have a parallel line within `tolerance`, with no nearer rival.
-
-    `slack` stands in for `RIVAL_M` on each edge of NEW: one wide road can be two mapped lanes.
-    """
-    new_gap, new_foot = _nearest(new, existing, tolerance)
-    old_gap, old_foot = _nearest(existing, new, tolerance)
-    is_new_matched, is_old_matched = new_gap != _NONE, old_gap != _NONE
-    is_new_matched[_outdone(new_gap, new_foot, old_gap)[0]] = False
-    beaten, margin = _outdone(old_gap, old_foot, new_gap)
-    allowed = slack[new.segments.edge[new.segment_of(old_foot[beaten])]]
-    is_old_matched[beaten[margin > allowed]] = False
-    return is_new_matched, is_old_matched
-
-
-def is_inside(samples: Samples, area: Any) -> Bools:
-    """Samples are tested only on the segments that have one end in the area."""
-    shapely.prepare(area)
-    segments = samples.segments
-    start, end = (
-        shapely.contains_xy(area, tip.real, tip.imag)
-        for tip in (segments.middle + side * segments.step for side in (-0.5, 0.5))
+def match_layers(
+    blocks: Blocks, offset: Offset, new: Edges, existing: Edges, options: CompareOptions
+) -> tuple[Stretches, Stretches]:
+    """The edges of NEW and of EXISTING, each cut into matched and unmatched stretches."""
+    tasks = ((block, offset.around(block)) for block in blocks)
+    found = list(blocks.each(partial(_match_block, tolerance=options.tolerance), tasks))
+    return (
+        _tidied(new, [starts for starts, _ in found], options.min_length, is_new=True),
+        _tidied(existing, [starts for _, starts in found], options.min_length, is_new=False),
     )
-    inside, mixed = start.repeat(np.diff(samples.first)), np.flatnonzero(start != end)
-    sample = spans(samples.first[mixed], samples.counts(mixed))[1]
-    places = samples.places(sample)
-    inside[sample] = shapely.contains_xy(area, places.real, places.imag)
-    return np.asarray(inside)
 
 
-def stretches_of(edges: Edges, samples: Samples, status: Bytes, min_length: float) -> Stretches:
-    """Runs of samples with one status, without those too short to mean anything."""
+@dataclass(frozen=True)
+class _Samples:
+    """Evenly spaced places on each segment, numbered through."""
+
+    segments: Segments
+    counts: Ints
+    first: Ints
+    """Each segment's first sample."""
+    segment: Ints
+    """Each sample's segment."""
+
+    @classmethod
+    def of(cls, segments: Segments) -> Self:
+        counts = np.ceil(abs(segments.step) / _SAMPLE_M).astype(np.int64).clip(1)
+        return cls(
+            segments, counts, counts.cumsum() - counts, np.arange(len(counts)).repeat(counts)
+        )
+
+
+def _match_block(task: tuple[Block, Offset], tolerance: float) -> tuple[Starts, Starts]:
+    """A sample matches a parallel line within `tolerance`, unless that has a nearer rival."""
+    block, offset = task
+    found, mapped = block.segments()
+    owned = block.owns(found), block.owns(mapped)
+    found = replace(found, middle=found.middle + offset.at(found.middle))
+    new, old = _Samples.of(found), _Samples.of(mapped)
+    one, other = parallel_pairs(found, mapped, tolerance)
+    new_gap, on_old = _nearest(
+        new, old, side_by_side(found, mapped, one, other, tolerance), tolerance
+    )
+    old_gap, on_new = _nearest(
+        old, new, side_by_side(mapped, found, other, one, tolerance), tolerance
+    )
+
+    is_known, is_seen = new_gap != _NO_MATCH, old_gap != _NO_MATCH
+    is_known[is_known] = (new_gap[is_known] - old_gap[on_old[is_known]]) * _UNIT_M <= _RIVAL_M
+    # One wide road can be two mapped carriageways.
+    slack = np.maximum(found.width_m[new.segment[on_new[is_seen]]] / 2, _RIVAL_M)
+    is_seen[is_seen] = (old_gap[is_seen] - new_gap[on_new[is_seen]]) * _UNIT_M <= slack
+    return (
+        _run_starts(new, is_known, owned[0], block.new.ranges),
+        _run_starts(old, is_seen, owned[1], block.existing.ranges),
+    )
+
+
+def _nearest(mine: _Samples, theirs: _Samples, pairs: Pairs, tolerance: float) -> tuple[Ints, Ints]:
+    """Each sample's distance to the nearest parallel line, in `_UNIT_M`, and the sample there."""
+    counts = mine.counts[pairs.mine]
+    stride = pairs.step / counts
+    origin = pairs.middle - (pairs.step - stride) / 2
+    # Only the samples that are abreast of the other segment.
+    limits = (np.outer([-1, 1], pairs.half + _OVERHANG_M) - origin.real) / stride.real
+    low = np.ceil(limits.min(axis=0)).clip(0, counts).astype(np.int64)
+    high = (np.floor(limits.max(axis=0)) + 1).clip(low, counts).astype(np.int64)
+    pair, index = spans(low, high - low)
+    place = origin[pair] + index * stride[pair]
+    across = abs(place.imag)
+    units = np.where(across <= tolerance, across / _UNIT_M, _NO_MATCH).astype(np.int64)
+    share = (place.real * (0.5 / pairs.half)[pair] + 0.5).clip(0, 0.999)
+    there = theirs.first[pairs.theirs][pair] + share * theirs.counts[pairs.theirs][pair]
+    # With the distance in the high bits, one minimum finds both, whatever the order of the pairs.
+    best = np.full(len(mine.segment), _NO_MATCH << 32)
+    np.minimum.at(best, mine.first[pairs.mine][pair] + index, units << 32 | there.astype(np.int64))
+    return best >> 32, best & 0xFFFFFFFF
+
+
+def _run_starts(samples: _Samples, is_matched: Bools, is_owned: Bools, ranges: Floats) -> Starts:
+    """Where the status changes, and where an edge starts or comes into the block."""
     segments = samples.segments
-    opens = np.ones(len(status), bool)
-    opens[1:] = status[1:] != status[:-1]
-    opens[samples.first[first_and_last(segments.edge)[:, 0]]] = True
-    sample = np.flatnonzero(opens)
-    segment = samples.segment_of(sample)
-    gone = (sample - samples.first[segment]) / samples.counts(segment) * abs(segments.step[segment])
-    runs = _runs(edges, segments.edge[segment], segments.start[segment] + gone, status[sample])
-    for rule in (_without_gaps, _without_brushes):
+    edge = ranges[:, 0].searchsorted(segments.start, "right")
+    opens = np.ones(len(is_matched), bool)
+    opens[1:] = is_matched[1:] != is_matched[:-1]
+    opens[samples.first[first_and_last(2 * edge + is_owned)[:, 0]]] = True
+    sample = np.flatnonzero(opens & is_owned[samples.segment])
+    segment = samples.segment[sample]
+    gone = (sample - samples.first[segment]) / samples.counts[segment] * abs(segments.step[segment])
+    return segments.start[segment] + gone, is_matched[sample]
+
+
+def _tidied(edges: Edges, found: list[Starts], min_length: float, *, is_new: bool) -> Stretches:
+    """The runs of all blocks, without those that are too short to mean anything."""
+    start, is_matched = map(
+        np.concatenate, zip((np.empty(0), np.empty(0, bool)), *found, strict=True)
+    )
+    order = np.argsort(start, kind="stable")
+    start, is_matched = start[order], is_matched[order]
+    runs = _runs(edges, edges.ranges[:, 0].searchsorted(start, "right") - 1, start, is_matched)
+    without_scraps = partial(_without_scraps, min_length=min_length, is_new=is_new)
+    for rule in (_without_brief_breaks, _without_brief_matches, without_scraps):
         runs = _runs(edges, runs.edge, runs.edges.ranges[:, 0], rule(runs))
-    return _runs(edges, runs.edge, runs.edges.ranges[:, 0], _without_scraps(runs, min_length))
+    return runs
 
 
-def _nearest(mine: Samples, theirs: Samples, tolerance: float) -> tuple[Bytes, Ints]:
-    """Each sample's distance to the nearest parallel line, in units, and the sample there."""
-    gap, foot = np.full(mine.first[-1], _NONE, np.uint8), np.zeros(mine.first[-1], np.int32)
-    for pairs in side_by_side(mine.segments, theirs.segments, tolerance):
-        counts = mine.counts(pairs.mine)
-        stride = pairs.step / counts
-        origin = pairs.middle - (pairs.step - stride) / 2
-        # Only the samples that are abreast of the other segment.
-        limits = (np.outer([-1, 1], pairs.half + _OVERHANG_M) - origin.real) / stride.real
-        low = np.ceil(limits.min(axis=0)).clip(0, counts).astype(np.int64)
-        high = (np.floor(limits.max(axis=0)) + 1).clip(low, counts).astype(np.int64)
-        pair, index = spans(low, high - low)
-        place = origin[pair] + index * stride[pair]
-        close = abs(place.imag) <= tolerance
-        pair, index, place = pair[close], index[close], place[close]
-
-        sample = mine.first[pairs.mine][pair] + index
-        units = (abs(place.imag) / _UNIT_M).astype(np.uint8)
-        np.minimum.at(gap, sample, units)
-        share = (place.real / pairs.half[pair] / 2 + 0.5).clip(0, 0.999)
-        there = theirs.first[pairs.theirs][pair] + share * theirs.counts(pairs.theirs)[pair]
-        wins = units == gap[sample]
-        foot[sample[wins]] = there[wins]
-    return gap, foot
-
-
-def _outdone(gap: Bytes, foot: Ints, their_gap: Bytes) -> tuple[Ints, Floats]:
-    """The samples whose match has a rival that is nearer to it, and by how many metres."""
-    found, margins = [], []
-    for batch in batches(len(gap)):
-        sample = batch.start + np.flatnonzero(gap[batch] != _NONE)
-        margin = (gap[sample].astype(np.float32) - their_gap[foot[sample]]) * _UNIT_M
-        found.append(sample[margin > RIVAL_M])
-        margins.append(margin[margin > RIVAL_M])
-    return np.concatenate(found), np.concatenate(margins)
-
-
-def _runs(edges: Edges, edge: Ints, start: Floats, status: Bytes) -> Stretches:
-    kept = first_and_last(edge * len(STATUSES) + status)[:, 0]
-    edge, start, status = edge[kept], start[kept], status[kept]
-    ranges = np.column_stack([start, np.roll(start, -1)])
-    ends = edges.node_count + with_next(np.arange(len(edge)))
-    tips = first_and_last(edge)
-    whole = edges[edge[tips[:, 0]]]
-    ranges[tips, [0, 1]], ends[tips, [0, 1]] = whole.ranges, whole.ends
-    return Stretches(Edges(ranges, ends), status, edge)
+def _runs(edges: Edges, edge: Ints, start: Floats, is_matched: Bools) -> Stretches:
+    """Parts of one edge that follow each other with one status become one."""
+    kept = first_and_last(2 * edge + is_matched)[:, 0]
+    return Stretches(edges.cut_at(edge[kept], start[kept]), is_matched[kept], edge[kept])
 
 
 def _beside(runs: Stretches, values: Any) -> Any:
@@ -166,31 +168,33 @@ def _has_neighbours(runs: Stretches) -> Bools:
     return np.stack([np.diff(runs.edge, prepend=-1) == 0, np.diff(runs.edge, append=-1) == 0])
 
 
-def _without_gaps(runs: Stretches) -> Bytes:
+def _without_brief_breaks(runs: Stretches) -> Bools:
     """A kink in one line breaks a match for a few metres."""
-    is_short = lengths(runs.edges.ranges) < _BLIP_M
-    is_gap = is_short & _beside(runs, runs.status == MATCHED).all(axis=0)
-    return np.where(is_gap, np.uint8(MATCHED), runs.status)
+    is_short = lengths(runs.edges.ranges) < _BRIEF_M
+    return np.asarray(runs.is_matched | (is_short & _has_neighbours(runs).all(axis=0)))
 
 
-def _without_brushes(runs: Stretches) -> Bytes:
+def _without_brief_matches(runs: Stretches) -> Bools:
     """A road that forks off or crosses at a slant matches for a few metres."""
     length = lengths(runs.edges.ranges)
-    beside = _beside(runs, length)
-    is_short = length < _BLIP_M * _has_neighbours(runs).sum(axis=0)
-    is_brush = (runs.status == MATCHED) & is_short & (beside.max(axis=0) > 2 * length)
-    longer = _beside(runs, runs.status)[beside.argmax(axis=0), np.arange(len(length))]
-    return np.where(is_brush, longer, runs.status)
+    is_short = length < _BRIEF_M * _has_neighbours(runs).sum(axis=0)
+    return np.asarray(
+        runs.is_matched & ~(is_short & (_beside(runs, length).max(axis=0) > 2 * length))
+    )
 
 
-def _without_scraps(runs: Stretches, min_length: float) -> Bytes:
+def _without_scraps(runs: Stretches, min_length: float, is_new: bool) -> Bools:
     """Two drawings of a road differ at its junctions and ends."""
-    differs, length = np.isin(runs.status, (NEW, NOT_SEEN)), lengths(runs.edges.ranges)
-    ends, count = runs.edges.ends, runs.edges.node_count
-    group = components(ends[differs], count)[ends[:, 0]]
+    differs = np.flatnonzero(~runs.is_matched)
+    length, ends = lengths(runs.edges.ranges[differs]), runs.edges.ends[differs]
+    nodes, local = np.unique(ends, return_inverse=True)
+    local, count = local.reshape(-1, 2), len(nodes)
+    group = components(local, count)[local[:, 0]]
     on_match = runs.is_on_match()[ends]
-    is_small = sum_by(group, length * differs, count)[group] < min_length
+    is_small = sum_by(group, length, count)[group] < min_length
     # A short mapped road that is nowhere near a match is still not seen.
-    is_small &= (sum_by(group, on_match.sum(axis=1), count)[group] > 0) | (runs.status == NEW)
-    is_wobble = (length < min_length) & on_match.all(axis=1) & _has_neighbours(runs).any(axis=0)
-    return np.where(differs & (is_small | is_wobble), np.uint8(MATCHED), runs.status)
+    is_small &= is_new | (sum_by(group, on_match.sum(axis=1), count)[group] > 0)
+    is_part = _has_neighbours(runs)[:, differs].any(axis=0)
+    is_matched = runs.is_matched.copy()
+    is_matched[differs] = is_small | ((length < min_length) & on_match.all(axis=1) & is_part)
+    return is_matched

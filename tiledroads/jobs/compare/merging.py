@@ -1,22 +1,54 @@
-"""Snapping the new roads into the existing network."""
+"""Where the new roads join the existing network, and the one graph that they make with it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.spatial import KDTree
 
+from tiledroads.assess.measured import (
+    LineIndex,
+    MeasuredLines,
+    divided,
+    first_and_last,
+    lengths,
+    ranges_near,
+)
+from tiledroads.assess.noding import TOUCH_M, Edges, cut_at_nodes
 from tiledroads.jobs.compare.changes import Changes
-from tiledroads.jobs.compare.index import LineIndex
-from tiledroads.jobs.compare.inputs import Layer
-from tiledroads.jobs.compare.noding import TOUCH_M, Edges, between_stops
-from tiledroads.jobs.compare.segments import Complex
-from tiledroads.jobs.compare.strings import Strings, first_and_last, lengths
-from tiledroads.kernels.arrays import Bools, Floats, Ints, norm, unit
+from tiledroads.jobs.compare.inputs import RoadLayer
+from tiledroads.kernels.arrays import Bools, Floats, Ints, least_by, norm, unit
 from tiledroads.kernels.graphs import components
 
 _SAME_JUNCTION_M = 4.0
 _HEADING_M = 10.0
+_NO_BEND_M = 1.0
 _RAMP_SINE = np.sin(np.radians(40))
 _BEYOND_TOLERANCE = 1.5  # A match ends at the tolerance, so the road that leaves it starts there.
+_LONGEST_GAP_M = 35.0  # Matching finds the longer ones.
+_ON_ROAD_M = 6.0
+_PARALLEL_COSINE = np.cos(np.radians(35))
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The stretches that could be merged, and where each would join EXISTING."""
+
+    added: Edges
+    """Ranges on NEW."""
+    is_on_match: Bools
+    """For each node of those, whether NEW goes on from it along a mapped road."""
+    closes_gap: Bools
+    """Which stretches close a short gap in EXISTING."""
+    moved: MeasuredLines
+    """A line for each stretch, with the offset removed."""
+    node: Ints
+    """The nodes of `added` that join EXISTING..."""
+    target: Floats
+    """...and the measure on EXISTING at which each does."""
+    crossing: Floats
+    """The measures on `moved` at which it crosses EXISTING on the level..."""
+    crossed: Floats
+    """...and the measure on EXISTING of each such crossroads."""
 
 
 @dataclass(frozen=True)
@@ -27,17 +59,17 @@ class Merged:
     """Ranges on EXISTING."""
     new: Edges
     """Ranges on `moved`."""
-    moved: Strings
-    """A line for each added stretch, with the offset removed."""
+    moved: MeasuredLines
+    """As in `Candidates`."""
     anchors: Floats
     """The measure on EXISTING of each node, or NaN if only new roads meet there."""
     places: Floats
     """Where each node is in the plane."""
     former: Ints
-    """The node that each node of EXISTING has become."""
+    """For each node of EXISTING, the node that it has become, or -1 if no edge had it."""
 
     def new_lines(self, batch: slice) -> tuple[Floats, Ints]:
-        """The points of the new edges, each bent at its ends to reach its nodes."""
+        """As `MeasuredLines.cut`, for new edges that are bent at their ends to their nodes."""
         edges = self.new[batch]
         places = self.places[edges.ends]
         gap = norm(places - self.moved.at(edges.ranges))
@@ -45,131 +77,227 @@ class Merged:
         points, edge = self.moved.cut(edges.ranges + trim * [1, -1])
         tips = first_and_last(edge)
         where = (tips + np.array([0, 1])).ravel()
+        is_kept = np.ones(len(edge), bool)
+        is_kept[tips] = (gap > _NO_BEND_M) | (edges.ends[:, :1] == edges.ends[:, 1:])
+        is_kept = np.insert(is_kept, where, True)
         return (
-            np.insert(points, where, places.reshape(-1, 2), axis=0),
-            np.insert(edge, where, edge[tips.ravel()]),
+            np.insert(points, where, places.reshape(-1, 2), axis=0)[is_kept],
+            np.insert(edge, where, edge[tips.ravel()])[is_kept],
         )
 
 
-def merge(new: Layer, old: Layer, edges: Edges, changes: Changes, tolerance: float) -> Merged:
-    points, stretch = new.strings.cut(changes.added.ranges)
-    moved = Strings.of(changes.offset.moved(points), stretch)
-    added = Edges(moved.ranges, changes.added.ends)
-    is_level = new.levels()[new.strings.line_at(changes.added.ranges[:, 0])] == 0
-    mapped = _Mapped(old, edges)
-    tip, target = mapped.links(moved, added, changes.is_on_match, tolerance)
-    crossing, crossed = mapped.crossings(moved, is_level)
+def find_candidates(
+    new: RoadLayer,
+    new_edges: Edges,
+    old: RoadLayer,
+    edges: Edges,
+    changes: Changes,
+    tolerance: float,
+) -> Candidates:
+    """The added stretches and those that close gaps. `edges` are those of EXISTING."""
+    gaps, gap_targets = _gaps(new, new_edges, old, edges, changes)
+    found = changes.added
+    gap_ends = found.node_count + np.arange(gaps.size).reshape(-1, 2)
+    added = Edges(np.vstack([found.ranges, gaps]), np.vstack([found.ends, gap_ends]))
+    points, stretch = new.lines.cut(added.ranges)
+    moved = MeasuredLines.of(changes.offset.moved(points), stretch)
+    stretches = Edges(moved.ranges[: len(found)], found.ends)
+    line = new.lines.line_at(found.ranges[:, 0])
+
+    mapped = _Mapped(old, edges, moved, _BEYOND_TOLERANCE * tolerance)
+    node, target = mapped.links(stretches, changes.is_on_match, new.levels[line], tolerance)
+    crossing, crossed = mapped.crossings(stretches.ranges[new.levels[line] == 0])
     # A line that overshoots the road it ends on does not cross it as well. It does cross the
     # other carriageway.
-    joined = np.full(added.node_count, np.nan, complex)
-    joined[added.ends.ravel()[tip]] = old.strings.at(target) @ [1, 1j]
-    on = moved.line_at(crossing)
-    way = joined[added.ends[on]] - (old.strings.at(crossed) @ [1, 1j])[:, None]
-    is_same = abs((way * mapped.direction(crossed).conj()[:, None]).imag) < _SAME_JUNCTION_M
-    is_apart = ~(is_same & (abs(added.ranges[on] - crossing[:, None]) < tolerance)).any(axis=1)
-    crossing, crossed = crossing[is_apart], crossed[is_apart]
+    joined = np.full(found.node_count, np.nan, complex)
+    joined[node] = old.lines.at(target) @ [1, 1j]
+    on, along = moved.line_at(crossing), old.lines.direction_at(crossed)
+    way = joined[found.ends[on]] - (old.lines.at(crossed) @ [1, 1j])[:, None]
+    is_same = abs((way * along.conj()[:, None]).imag) < _SAME_JUNCTION_M
+    is_open = ~(is_same & (abs(stretches.ranges[on] - crossing[:, None]) < tolerance)).any(axis=1)
+    # The imagery may show that a mapped road is on a bridge here, though the map does not say so.
+    off_ground = LineIndex(new.lines, new.lines.ranges[new.levels != 0])
+    which, above = off_ground.near(changes.offset.moved(moved.at(crossing), -1), _ON_ROAD_M)
+    is_open[which[_are_parallel(new.lines.direction_at(above), along[which])]] = False
+    return Candidates(
+        added,
+        np.append(changes.is_on_match, np.ones(gaps.size, bool)),
+        np.arange(len(added)) >= len(found),
+        moved,
+        np.append(node, gap_ends),
+        np.append(target, gap_targets),
+        crossing[is_open],
+        crossed[is_open],
+    )
 
+
+def merge(
+    old: RoadLayer, edges: Edges, found: Candidates, chosen: Bools, tolerance: float
+) -> Merged:
+    """EXISTING, with its `edges`, and the `chosen` stretches as one graph."""
+    moved, added = found.moved, replace(found.added, ranges=found.moved.ranges)[chosen]
+    links, crosses = np.isin(found.node, added.ends), chosen[moved.line_at(found.crossing)]
     # Nodes are numbered in three runs: those of EXISTING, those of NEW, and the crossings.
-    ends = added.ends + edges.node_count
-    extra = edges.node_count + added.node_count + np.arange(len(crossing))
-    joints = np.append(ends.ravel()[tip], extra)
-    kept, same_old = _cut(old.strings, edges, np.append(target, crossed), joints)
-    built, same_new = _cut(moved, Edges(added.ranges, ends), crossing, extra)
+    first_new = edges.node_count
+    extra = first_new + added.node_count + np.arange(crosses.sum())
+    joints = np.append(first_new + found.node[links], extra)
+    measures = np.append(found.target[links], found.crossed[crosses])
+    kept, same_old = _cut(old.lines, edges, measures, joints)
+    added = Edges(added.ranges, added.ends + first_new)
+    built, same_new = _cut(moved, added, found.crossing[crosses], extra)
     count = max(len(same_old), len(same_new))
     same = components(np.vstack([_to_first(same_old), _to_first(same_new)]), count)
     kept, built = Edges(kept.ranges, same[kept.ends]), Edges(built.ranges, same[built.ends])
     built = built[(built.ends[:, 0] != built.ends[:, 1]) | (lengths(built.ranges) > 2 * tolerance)]
 
-    used, ends = np.unique(np.vstack([kept.ends, built.ends]), return_inverse=True)
-    ends = ends.reshape(-1, 2)
-    kept, built = Edges(kept.ranges, ends[: len(kept)]), Edges(built.ranges, ends[len(kept) :])
-    anchors, places = np.full(len(used), np.nan), np.empty((len(used), 2))
+    is_used = np.zeros(count, bool)
+    is_used[kept.ends] = is_used[built.ends] = True
+    number = np.where(is_used, is_used.cumsum() - 1, -1)
+    kept, built = Edges(kept.ranges, number[kept.ends]), Edges(built.ranges, number[built.ends])
+    anchors, places = np.full(is_used.sum(), np.nan), np.empty((is_used.sum(), 2))
     anchors[kept.ends] = kept.ranges
     places[built.ends] = moved.at(built.ranges)
-    places[kept.ends] = old.strings.at(anchors[kept.ends])
-    return Merged(kept, built, moved, anchors, places, used.searchsorted(same[: edges.node_count]))
+    is_mapped = np.isfinite(anchors)
+    places[is_mapped] = old.lines.at(anchors[is_mapped])
+    return Merged(kept, built, moved, anchors, places, number[same[:first_new]])
 
 
 class _Mapped:
-    """Where new roads can join EXISTING."""
+    """Where the lines `moved` can join EXISTING."""
 
-    def __init__(self, layer: Layer, edges: Edges) -> None:
-        self._strings, self._edges = layer.strings, edges
-        self._index = LineIndex(layer.strings)
-        self._is_level, self._is_motorway = layer.levels() == 0, layer.is_motorway()
+    def __init__(self, layer: RoadLayer, edges: Edges, moved: MeasuredLines, reach: float) -> None:
+        self._layer, self._lines, self._edges, self._moved = layer, layer.lines, edges, moved
+        self._is_level = layer.levels == 0
+        steps = moved.at(divided(moved.ranges, 2 * reach, 1000)[0].mean(axis=1))
+        near = ranges_near(layer.lines, layer.lines.ranges, steps, 2 * reach)
+        self._index = LineIndex(layer.lines, near)
 
     def links(
-        self, moved: Strings, added: Edges, is_on_match: Bools, tolerance: float
+        self, added: Edges, is_on_match: Bools, levels: Ints, tolerance: float
     ) -> tuple[Ints, Floats]:
-        """Which tips of the added stretches join it, numbered two to a stretch, and where."""
+        """The nodes of the `added` stretches, with these `levels`, that join it, and where."""
         nodes, tip, degree = np.unique(added.ends, return_index=True, return_counts=True)
         leaves = is_on_match[nodes]
-        tip, degree, leaves = (values[leaves | (degree == 1)] for values in (tip, degree, leaves))
-        inward = np.minimum(lengths(added.ranges), _HEADING_M)[:, None] * [1, -1]
-        start = moved.at(added.ranges.ravel()[tip])
-        heading = unit(start - moved.at((added.ranges + inward).ravel()[tip]))
+        is_loose = leaves | (degree == 1)
+        nodes, tip, degree, leaves = (values[is_loose] for values in (nodes, tip, degree, leaves))
+        start, heading = _tips(self._moved, added.ranges, tip)
 
         which, target = self._index.near(start, _BEYOND_TOLERANCE * tolerance)
-        way = self._strings.at(target) - start[which]
+        way = self._lines.at(target) - start[which]
         gap = norm(way)
         # A dead end joins a road that it points at, and not one that it lies beside.
         points_at = ((way * heading[which]).sum(axis=1) > gap / 2) & (gap <= tolerance)
-        fits = np.flatnonzero(leaves[which] | points_at | (gap < _SAME_JUNCTION_M))
-        fits = fits[np.lexsort((gap[fits], which[fits]))]
-        which, line = which[fits], self._strings.line_at(target[fits])
-        target, at_node = self._to_node(target[fits])
+        is_path = self._layer.is_path[self._lines.line_at(target)]
+        fits = leaves[which] | points_at | (gap < _SAME_JUNCTION_M)
+        # A pavement that is nearer than the road must not take the junction.
+        fits = np.flatnonzero(fits & ~(is_path & np.isin(which, which[fits & ~is_path])))
+        fits = fits[np.lexsort((target[fits], gap[fits], which[fits]))]
+        which, line = which[fits], self._lines.line_at(target[fits])
+        target, at_node = _to_node(self._edges, target[fits])
         # From above, a road under a bridge or over a motorway looks like a crossroads.
-        is_open = np.where(
-            degree[which] > 1,
-            self._is_level[line] & ~self._is_motorway[line],
-            self._is_level[line] | at_node,
-        )
+        is_motorway = self._layer.is_motorway[line]
+        is_level = self._is_level[line] & (leaves[which] | (levels[tip[which] // 2] == 0))
+        is_open = np.where(degree[which] > 1, is_level & ~is_motorway, is_level | at_node)
         # Only a ramp joins a motorway on its way, and at a slant.
-        slant = abs((heading[which] @ [1, 1j] * self.direction(target).conj()).imag)
-        is_open &= ~self._is_motorway[line] | (slant < _RAMP_SINE)
+        slant = abs((heading[which] @ [1, 1j] * self._lines.direction_at(target).conj()).imag)
+        is_open &= ~is_motorway | (slant < _RAMP_SINE)
         is_open &= self._is_with_first(which, target)
-        return tip[which[is_open]], target[is_open]
+        return nodes[which[is_open]], target[is_open]
 
-    def crossings(self, moved: Strings, is_level: Bools) -> tuple[Floats, Floats]:
-        """Where `moved` crosses it on the level: the measures on those lines, and on it."""
-        crossed, crossing = self._index.crossings(LineIndex(moved))
-        is_open = (self._is_level & ~self._is_motorway)[self._strings.line_at(crossed)]
-        is_open &= is_level[moved.line_at(crossing)]
-        order = np.flatnonzero(is_open)[np.argsort(crossing[is_open], kind="stable")]
-        crossing, crossed = crossing[order], self._to_node(crossed[order])[0]
+    def crossings(self, ranges: Floats) -> tuple[Floats, Floats]:
+        """Where these ranges of `moved` cross it on the ground: the measures on them, and on it."""
+        crossed, crossing = self._index.crossings(LineIndex(self._moved, ranges))
+        is_open = (self._is_level & ~self._layer.is_motorway)[self._lines.line_at(crossed)]
+        order = np.flatnonzero(is_open)[np.lexsort((crossed[is_open], crossing[is_open]))]
+        crossing, crossed = crossing[order], _to_node(self._edges, crossed[order])[0]
         kept = self._is_with_first(np.cumsum(np.diff(crossing, prepend=-1) > TOUCH_M), crossed)
         return crossing[kept], crossed[kept]
-
-    def direction(self, measures: Floats) -> Complex:
-        """The way that the line runs at each, with a length of 1."""
-        limits = self._strings.ranges[self._strings.line_at(measures)]
-        around = (measures[:, None] + [-1, 1]).clip(limits[:, :1], limits[:, 1:])
-        before, after = (self._strings.at(around) @ [1, 1j]).T
-        return np.asarray(np.exp(1j * np.angle(after - before)))
 
     def _is_with_first(self, group: Ints, measures: Floats) -> Bools:
         """Which lie where the first of their group does, as the two ways of a street may."""
         first = group.searchsorted(group)
-        places, is_level = (
-            self._strings.at(measures),
-            self._is_level[self._strings.line_at(measures)],
-        )
+        places, is_level = self._lines.at(measures), self._is_level[self._lines.line_at(measures)]
         return np.asarray((norm(places - places[first]) <= TOUCH_M) & (is_level == is_level[first]))
 
-    def _to_node(self, measures: Floats) -> tuple[Floats, Bools]:
-        """Moved to the end of their edge if that is near, and whether it was."""
-        edge = self._edges.ranges[:, 0].searchsorted(measures, "right") - 1
-        start, end = self._edges.ranges[edge].T
-        nearer = np.where(measures - start < end - measures, start, end)
-        is_near = abs(nearer - measures) < _SAME_JUNCTION_M
-        return np.where(is_near, nearer, measures), is_near
+
+def _gaps(
+    new: RoadLayer, new_edges: Edges, old: RoadLayer, edges: Edges, changes: Changes
+) -> tuple[Floats, Floats]:
+    """The short gaps in EXISTING that NEW runs through, which matching takes for noise.
+
+    Returns (gap, 2) ranges on NEW, and the measures on EXISTING that their ends are to join.
+    """
+    ends = _gaps_in(old, edges)
+    places = changes.offset.moved(old.lines.at(ends).reshape(-1, 2), -1).reshape(-1, 2, 2)
+    middle, step = places.mean(axis=1), (places[:, 1] - places[:, 0]) @ [1, 1j]
+    size = abs(step)
+    index = LineIndex(new.lines, ranges_near(new.lines, new_edges.ranges, middle, _ON_ROAD_M))
+    gap, measure = index.near(middle, _ON_ROAD_M)
+    turn = new.lines.direction_at(measure, _SAME_JUNCTION_M) * (step / size).conj()[gap]
+    fits = np.flatnonzero(abs(turn.real) > _PARALLEL_COSINE)
+    fits = fits[least_by(gap[fits], norm(new.lines.at(measure[fits]) - middle[gap[fits]]))]
+
+    # NEW must not stop there too, and matching must not have found the gap already.
+    stops = new_edges.ranges[np.bincount(new_edges.ends.ravel())[new_edges.ends] == 1]
+    found = divided(changes.added.ranges, _ON_ROAD_M)[0].mean(axis=1) if len(fits) else stops[:0]
+    distance = KDTree(new.lines.at(np.append(stops, found))).query(middle[gap[fits]])[0]
+    fits = fits[distance > size[gap[fits]] / 2 + _SAME_JUNCTION_M]
+    gap, measure, is_forward = gap[fits], measure[fits], turn.real[fits] > 0
+    limits = new_edges.ranges[new_edges.ranges[:, 0].searchsorted(measure, "right") - 1]
+    ranges = (measure[:, None] + np.outer(size[gap], [-0.5, 0.5])).clip(
+        limits[:, :1], limits[:, 1:]
+    )
+    targets = np.where(is_forward[:, None], ends[gap], ends[gap, ::-1])
+    return ranges[lengths(ranges) > 2 * TOUCH_M], targets[lengths(ranges) > 2 * TOUCH_M]
 
 
-def _cut(strings: Strings, edges: Edges, measures: Floats, nodes: Ints) -> tuple[Edges, Ints]:
+def _gaps_in(layer: RoadLayer, edges: Edges) -> Floats:
+    """(gap, 2) measures: a dead end, and the nearest place on another road that is ahead of it."""
+    lines = layer.lines
+    is_road = ~layer.is_path[lines.line_at(edges.ranges[:, 0])]
+    roads = edges[is_road]
+    tip = np.flatnonzero(np.bincount(roads.ends.ravel())[roads.ends.ravel()] == 1)
+    start, heading = _tips(lines, roads.ranges, tip)
+    index = LineIndex(lines, ranges_near(lines, roads.ranges, start, _LONGEST_GAP_M))
+    which, target = index.near(start, _LONGEST_GAP_M)
+    source, way = roads.ranges.ravel()[tip[which]], lines.at(target) - start[which]
+    fits = (way * heading[which]).sum(axis=1) > _PARALLEL_COSINE * norm(way)
+    line = lines.line_at(target)
+    target, at_node = _to_node(edges, target)
+    is_end = np.isin(target, roads.ranges.ravel()[tip])
+    is_level = (layer.levels[line] == 0) & (layer.levels[lines.line_at(source)] == 0)
+    fits &= is_end | ((is_level | at_node) & ~layer.is_motorway[line])
+    fits &= norm(lines.at(target) - start[which]) > 2 * TOUCH_M
+    fits = np.flatnonzero(fits)[least_by(which[fits], norm(way[fits]))]
+    # Two dead ends that face each other are one gap.
+    return np.unique(np.sort(np.column_stack([source[fits], target[fits]])), axis=0)
+
+
+def _tips(lines: MeasuredLines, ranges: Floats, tip: Ints) -> tuple[Floats, Floats]:
+    """Where some ends of the ranges are, numbered two to a range, and the way that each points."""
+    measure = ranges.ravel()[tip]
+    inward = np.minimum(lengths(ranges[tip // 2]), _HEADING_M) * np.where(tip % 2, -1, 1)
+    return lines.at(measure), unit(lines.at(measure) - lines.at(measure + inward))
+
+
+def _are_parallel(one: Floats, other: Floats) -> Bools:
+    return np.asarray(abs((one * other.conj()).real) > _PARALLEL_COSINE)
+
+
+def _to_node(edges: Edges, measures: Floats) -> tuple[Floats, Bools]:
+    """The measures, moved to the end of their edge if that is near, and which of them were."""
+    start, end = edges.ranges[edges.ranges[:, 0].searchsorted(measures, "right") - 1].T
+    nearer = np.where(measures - start < end - measures, start, end)
+    is_near = abs(nearer - measures) < _SAME_JUNCTION_M
+    return np.where(is_near, nearer, measures), is_near
+
+
+def _cut(lines: MeasuredLines, edges: Edges, measures: Floats, nodes: Ints) -> tuple[Edges, Ints]:
+    """As `cut_at_nodes`, for edges that have nodes already and gain these."""
     stops, first = np.unique(edges.ranges, return_index=True)
     is_fixed = np.arange(len(stops) + len(nodes)) < len(stops)
     nodes = np.append(edges.ends.ravel()[first], nodes)
-    return between_stops(strings, np.append(stops, measures), nodes, is_fixed)
+    return cut_at_nodes(lines, np.append(stops, measures), nodes, is_fixed)
 
 
 def _to_first(group: Ints) -> Ints:

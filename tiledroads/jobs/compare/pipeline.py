@@ -1,93 +1,135 @@
-"""The comparison: read, find the junctions, match, merge, rank."""
+"""The comparison: read, find the junctions, match, rank, merge, write."""
 
 import logging
-import os
-from dataclasses import asdict
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
+from tiledroads.assess.noding import without_repeats
+from tiledroads.engine.cluster import engine_for
+from tiledroads.engine.run import Engine
 from tiledroads.errors import InputError
 from tiledroads.geo.crs import parse_crs
-from tiledroads.geo.storage.outputs import Staging, check_distinct, check_output
-from tiledroads.geo.storage.paths import PathLike, short_name
+from tiledroads.geo.storage.outputs import Staging, check_distinct, suffix_of
+from tiledroads.geo.storage.paths import short_name
 from tiledroads.geo.vectors.formats import file_and_layer
-from tiledroads.geo.vectors.layers import write_layers
-from tiledroads.geo.vectors.shapes import Vector
+from tiledroads.geo.vectors.layers import SUFFIXES
+from tiledroads.jobs.compare import review
 from tiledroads.jobs.compare.changes import find_changes
-from tiledroads.jobs.compare.comparison import SUFFIXES, Comparison
-from tiledroads.jobs.compare.inputs import observed_area, read_layers
-from tiledroads.jobs.compare.layers import Outcome
-from tiledroads.jobs.compare.merging import merge
-from tiledroads.jobs.compare.noding import edges_of, without_repeats
-from tiledroads.jobs.compare.options import CompareOptions
-from tiledroads.jobs.compare.ranking import review_columns
-from tiledroads.jobs.roads.network import RoadNetwork
+from tiledroads.jobs.compare.comparison import Comparison, check_editable
+from tiledroads.jobs.compare.inputs import RoadLayer, edges_of, read_area, read_both
+from tiledroads.jobs.compare.merging import find_candidates, merge
+from tiledroads.jobs.compare.options import COMPARISON_FILES, TASK_FILES, CompareOptions
+from tiledroads.jobs.compare.ranking import rank_roads
+from tiledroads.jobs.compare.tables import Outcome
+from tiledroads.jobs.driver import check_outputs
 from tiledroads.jobs.timings import timed
-from tiledroads.options import flag
+from tiledroads.options import flag, takes
 from tiledroads.version import VERSION
 
-_log = logging.getLogger(__name__)
 
+@takes(CompareOptions)
+def compare(options: CompareOptions) -> Comparison:
+    """Find which roads of `new` are not in `existing`, and merge the likely ones into it.
 
-def compare(
-    new: RoadNetwork | Vector,
-    existing: RoadNetwork | Vector,
-    output: PathLike | None = None,
-    *,
-    report: PathLike | None = None,
-    overwrite: bool = False,
-    **options: Any,
-) -> Comparison:
-    """Find which roads of `new` are not in `existing`, and merge them into it.
+    Returns
+    -------
+    Comparison
+        With the GeoDataFrames `changes`, `edges` and `nodes`, and `to_networkx` and `to_file`.
 
-    Each is a result of `extract`, a GeoDataFrame, a vector file or an `.osm.pbf`, in any CRS. The
-    keywords are the options of `tiledroads compare`, with underscores: `max_offset=30`. Raises
-    `InputError` for what cannot be used.
+    Examples
+    --------
+    >>> result = tiledroads.compare(tiledroads.extract("scene.tif"), "town.osm.pbf")
+    >>> result.changes.query("rank <= 20")
+    >>> result.to_file("new-roads.osc")
     """
-    chosen = CompareOptions.from_keywords(options)
-    files = [file_and_layer(x)[0] for x in (new, existing) if isinstance(x, str | os.PathLike)]
-    check_distinct([output, report], files)
-    for name, suffixes in ((output, SUFFIXES), (report, (".html",))):
-        if name is not None:
-            check_output(name, suffixes, overwrite=overwrite)
-
+    files = [file_and_layer(x)[0] for x in (options.new, options.existing) if isinstance(x, str)]
+    _check(options, files)
+    decisions = review.read_decisions(options.decisions) if options.decisions else None
+    mosaic = review.open_imagery(options)
+    check_distinct(options.with_role("output").values(), mosaic.paths if mosaic else [])
     timings: dict[str, float] = {}
-    outcome = _outcome(new, existing, chosen, timings)
-    settings = {flag(key): str(value) for key, value in asdict(chosen).items() if value is not None}
-    about = {"version": VERSION, "options": settings, "sources": list(map(short_name, files))}
-    result = Comparison(outcome.layers(), outcome.totals(), about)
-    if not result.totals["matched_km"] and len(outcome.new.ids) and len(outcome.old.ids):
-        _log.warning("No road matches. Check the CRS of each layer, or raise --max-offset.")
-    with Staging(overwrite=overwrite) as staging:
-        if output is not None:
+    with engine_for(options) as engine, Staging(overwrite=options.overwrite) as staging:
+        with timed(timings, "read"):
+            new, old = _read(options)
+        outcome = _compare(new, old, decisions, options, engine, timings)
+        settings = options.with_role("fit", "join")
+        settings = {flag(key): str(value) for key, value in settings.items()}
+        about = {"version": VERSION, "options": settings, "sources": list(map(short_name, files))}
+        result = Comparison(outcome.layers(), outcome.totals(), about, outcome)
+        if not result.totals["matched_km"] and len(new.ids) and len(old.ids):
+            logging.getLogger("tiledroads").warning(
+                "No road matches. Check the CRS of each layer, or raise --max-offset."
+            )
+        if options.output:
+            path = staging.scratch(options.output, COMPARISON_FILES)
             with timed(timings, "write"):
-                write_layers(staging.scratch(output, SUFFIXES), result.layers, about)
-        if report is not None:
-            from tiledroads.jobs.compare.reporting import report_page
-
-            staging.scratch(report, (".html",)).write_bytes(report_page(outcome, result, timings))
+                is_one_layer = options.changes_only and path.suffix != ".osc"
+                result.write(path, "changes" if is_one_layer else None)
+        if options.maproulette:
+            result.write_tasks(staging.scratch(options.maproulette, TASK_FILES))
+        if options.report:
+            if mosaic is None:
+                page = review.overview_page(outcome, result, timings)
+            else:
+                page = review.review_page(outcome, result, decisions, mosaic, engine)
+            staging.scratch(options.report, (".html",)).write_bytes(page)
     return result
 
 
-def _outcome(
-    source: RoadNetwork | Vector,
-    existing: RoadNetwork | Vector,
+def _check(options: CompareOptions, files: list[str]) -> None:
+    check_outputs(options, files)
+    if options.imagery is not None and not options.report:
+        raise InputError("--imagery is shown on the review page. Name the page with --report.")
+    if options.changes_only and suffix_of(options.output or ".osc") not in (*SUFFIXES, ".osc", ""):
+        raise InputError(f"{options.output} would hold the whole network. Drop --changes-only.")
+
+
+def _read(options: CompareOptions) -> tuple[RoadLayer, RoadLayer]:
+    is_osc = suffix_of(options.output or "") == ".osc"
+    new, old = read_both(options.new, options.existing, only_near=options.changes_only or is_osc)
+    if is_osc:
+        check_editable(old)
+    if options.mapped_area is not None:
+        old = replace(old, coverage=read_area(options.mapped_area, old))
+    return new, old
+
+
+def _compare(
+    new: RoadLayer,
+    old: RoadLayer,
+    decisions: review.Decisions | None,
     options: CompareOptions,
+    engine: Engine,
     timings: dict[str, float],
 ) -> Outcome:
     crs = parse_crs(options.crs, "--crs") if options.crs else None
-    with timed(timings, "read"):
-        new, old = read_layers(source, existing)
-        area = observed_area(source, new.plane)
     if crs is not None and (old.crs is None or not (crs.is_projected or crs.is_geographic)):
         raise InputError(f"The layers cannot be placed in {crs.name}. Leave out --crs.")
-    with timed(timings, "junctions"):
-        found = without_repeats(
-            edges_of(new, join_crossings=options.join_crossings)[0], new.strings
-        )
-        mapped, own_ids = edges_of(old, join_crossings=options.join_crossings)
+    with timed(timings, "junctions"), ThreadPoolExecutor(1) as beside:
+        noding = beside.submit(edges_of, old, join_crossings=options.join_crossings)
+        found = without_repeats(edges_of(new, join_crossings=options.join_crossings)[0], new.lines)
+        mapped, own_ids = noding.result()
     with timed(timings, "match"):
-        changes = find_changes(new, found, old, mapped, area, options)
-    with timed(timings, "merge and rank"):
-        merged = merge(new, old, mapped, changes, options.tolerance)
-        review = review_columns(new, changes, merged)
-    return Outcome(new, old, own_ids, changes, merged, review, crs or old.crs)
+        changes = find_changes(new, found, old, mapped, options, engine)
+    with timed(timings, "rank and merge"):
+        candidates = find_candidates(new, found, old, mapped, changes, options.tolerance)
+        ranking = rank_roads(new, mapped, changes, candidates)
+        fingerprint = review.fingerprint(new, old, candidates, ranking)
+        if decisions is None:
+            is_merged = ranking.likelihood >= options.min_likelihood
+        else:
+            is_merged = decisions.accepted(fingerprint, len(ranking.rank))
+        is_chosen = is_merged[ranking.road]
+        merged = merge(old, mapped, candidates, is_chosen, options.tolerance)
+    return Outcome(
+        new,
+        old,
+        own_ids,
+        changes,
+        candidates,
+        ranking,
+        is_chosen,
+        merged,
+        fingerprint,
+        crs or old.crs,
+    )
