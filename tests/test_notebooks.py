@@ -98,3 +98,7 @@ def test_arrays_are_computed_on_their_cluster(tmp_path, roads):
                 assert_same(roads, tiledroads.extract(given, evidence="mask"))
             assert any(str(task["key"]).startswith("tiledroads-") for task in stream.data)
             assert tiledroads.road_mask(given, evidence="mask").compute().equals(expected)
+        with_alpha = array[[0, 0, 0, 0]].assign_coords(band=[1, 2, 3, 4]).copy()
+        with_alpha[3] = 255
+        options = {"evidence": "mask", "tile_size": 64}
+        assert_same(roads, tiledroads.extract(with_alpha.persist(), **options))

@@ -389,7 +389,8 @@ class ImageryOptions(Options):
         "input")
     exclude: Shapes = option(
         None, vector, "FILE", "Imagery",
-        "Clouds or other areas to treat as no-data: polygons, or a raster that is not 0 there.",
+        "Areas to treat as no-data: polygons, or a raster that is not 0 there. SOURCE=FILE hides "
+        "only that source.",
         "input")
     asset: Names = option(
         None, _assets, "NAME", "Imagery",

@@ -118,9 +118,10 @@ class Checkpoints:
         self._fingerprints = fingerprints_of(mosaic) if folder else [""] * len(mosaic.sources)
 
     def fitted(self, fit: Callable[[], Arrays], alike: Callable[[Arrays, Arrays], bool]) -> Arrays:
-        """What was fitted on the sample. A new fit would redo every region for one replaced file.
+        """The arrays of an earlier run's fit if they still serve, or else those of `fit()`.
 
-        So the earlier one stands while half of the sources are unchanged and the two are `alike`.
+        A new fit would redo every region for one replaced file. So the earlier one stands while
+        half of the sources are unchanged and the two are `alike`.
         """
         data = self._store["fit.npz"] if "fit.npz" in self._found else b""
         earlier = unpack(data)["sources"].tolist() if is_whole(data) else []
@@ -220,24 +221,21 @@ def checkpoints_for(
     output: PathLike | None,
     weight: int = 1,
 ) -> Iterator[Checkpoints]:
-    """`recipe` gives whatever decides the results, apart from the sources.
+    """Open a run's checkpoints. `recipe()` is what decides its results, besides the sources.
 
-    A long run with no `work_dir` gets a folder beside its output, or in the user's cache, which
-    is removed once the block has succeeded. With a `weight`, each pixel counts so many times.
+    A short run with no `work_dir` keeps them in memory. A long one gets a folder beside its output,
+    or in the user's cache, which is removed after a success. In judging what is long, each pixel
+    counts `weight` times.
     """
     if not work_dir and weight * mosaic.pixels <= LONG_RUN_PIXELS:
         yield Checkpoints(mosaic, None)
         return
     beside = output is not None and not is_url(output)
     root = work_dir or (f"{output}.work" if beside else user_cache_dir("tiledroads"))
-    excluded = mosaic.excluded
-    areas = [
-        None if area is None else [polygon.wkb for polygon in area.geometries]
-        for area in (mosaic.aoi, None if isinstance(excluded, Mosaic) else excluded)
-    ]
-    masks = fingerprints_of(excluded) if isinstance(excluded, Mosaic) else None
+    areas = [_content_of(mosaic.aoi), _content_of(mosaic.excluded)]
+    areas += [(source.name, _content_of(area)) for source, area in mosaic.tied.items()]
     grid = mosaic.grid.crs and mosaic.grid.crs.to_wkt(), tuple(mosaic.grid.transform)
-    name = f"v{FORMAT}-{digest(VERSION, recipe(), grid, areas, masks)}"
+    name = f"v{FORMAT}-{digest(VERSION, recipe(), grid, areas)}"
     if not (work_dir or beside):  # The cache is shared by all of this user's scenes.
         name += "-" + digest(mosaic.paths)
     elif name not in (others := list(filter(_RUN_NAME.fullmatch, Folder(root).names()))) and others:
@@ -247,6 +245,13 @@ def checkpoints_for(
         manifest = {"format": FORMAT, "tiledroads": VERSION, "run": uuid4().hex}
         folder[_MANIFEST] = written = json.dumps(manifest).encode()
         yield Checkpoints(mosaic, SharedFolder(folder, written))
+
+
+def _content_of(area: Any) -> object:
+    """What tells one area from another: an index of polygons, a raster, or None."""
+    if isinstance(area, Mosaic):
+        return fingerprints_of(area)
+    return None if area is None else [polygon.wkb for polygon in area.geometries]
 
 
 @contextmanager

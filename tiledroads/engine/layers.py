@@ -45,7 +45,7 @@ class Layer:
 
     @classmethod
     def read(cls, read: Callable[[Box], NDArray[Any]], region: Region, *, halo: int) -> Self:
-        """Reads at once, in the caller's thread, so that waiting for a server holds up no tile."""
+        """Read a region and its halo now, on this thread, so that no tile waits for a server."""
         return cls(read(region.core.grown(halo)), region, halo)
 
     def map(self, kernel: Callable[[Box, Bytes], Bytes], *, reach: int, planes: int) -> "Layer":
@@ -74,7 +74,10 @@ class Layer:
         return Layer(array, self.region, halo)
 
     def around(self, tile: Box, reach: int) -> Task:
-        """One block, from a graph left unoptimised so that tiles go on sharing their inputs."""
+        """A task that gives a tile's block, with `reach` pixels on each side.
+
+        The graph is left unoptimised, so that tiles go on sharing their inputs.
+        """
         window = self.array[:, *tile.grown(reach).within(self.region.core.grown(self.halo))]
         if isinstance(window, np.ndarray):
             return window
@@ -82,7 +85,11 @@ class Layer:
         return whole.to_delayed(optimize_graph=False).item()
 
     def _chunks(self, reach: int, halo: int) -> list[tuple[int, ...]]:
-        """Cuts on the tiles' seams, but none thinner than the overlap, which Dask would recut."""
+        """Dask chunk sizes down and across, with `halo` added to the outer ones.
+
+        Cuts lie on the tiles' seams, but leave no chunk thinner than the overlap: Dask would recut
+        it.
+        """
         step = round_up(max(reach, 1), self.region.tile_size)
         chunks = []
         for side in self.region.core.shape:

@@ -66,7 +66,10 @@ def finished(
 def as_finished(
     submit: Callable[[Item], "Future[Result]"], items: Iterable[Item], room: Callable[[int], int]
 ) -> Iterator[tuple[Item, Result]]:
-    """Keep no more than `room(unfinished)` in flight, so that memory does not follow the job."""
+    """Submit the items, and yield each with its result as it finishes.
+
+    No more than `room(unfinished)` are in flight, so that memory does not grow with the job.
+    """
     waiting = list(items)[::-1]
     flying: dict[Future[Result], Item] = {}
     try:
@@ -114,10 +117,12 @@ THIS_THREAD = Threads(local.synchronous_executor, 1)
 
 
 def regions_in_flight(workers: int) -> int:
+    """How many regions are held in memory at once, to keep this many threads busy."""
     return 1 if workers == 1 else 2 + workers // 6
 
 
 def thread_count(workers: int | None) -> int:
+    """The number asked for, or else one for each core that this process may use."""
     return workers or int(CPU_COUNT)
 
 

@@ -46,6 +46,7 @@ def overview_record(tile: Box, image: Bytes, extent: Box) -> Arrays:
 
 
 def in_overview(box: Box, extent: Box) -> Box:
+    """Where a box of the grid lies in the small picture of `extent`."""
     scale = min(OVERVIEW_SIDE / max(extent.shape), 1)
     rows, columns = box.within(extent)
     sides = np.ceil(np.multiply([rows.start, columns.start, rows.stop, columns.stop], scale) - 1e-6)
@@ -66,18 +67,20 @@ class RegionRecords:
         return np.concatenate([self.checkpoints[region][name] for region in self.regions])
 
     def coverage(self) -> tuple[shapely.Geometry, int]:
-        """What was observed, and how many pixels that is."""
+        """The ground that had imagery, in (row, column) of the grid, and its number of pixels."""
         outlines, pixels = zip(
             *self.checkpoints.each(self.engine, _coverage, self.regions), strict=True
         )
         return shapely.simplify(shapely.union_all(outlines), 0).normalize(), sum(pixels)
 
     def pictures(self, kind: str) -> Iterator[tuple[Box, Bytes]]:
+        """Each tile's box, and the (plane, row, column) bytes that `picture_record` kept."""
         for region in self.regions:
             for box, data in _of_kind(self.checkpoints[region], kind):
                 yield box, np.asarray(cv2.imdecode(data, 0), np.uint8).reshape(-1, *box.shape)
 
     def overview(self, extent: Box) -> Bytes:
+        """The small (4, row, column) picture of the whole extent, from `overview_record`."""
         whole = in_overview(extent, extent)
         picture = np.zeros((4, *whole.shape), np.uint8)
         for box, planes in self.pictures("overview"):

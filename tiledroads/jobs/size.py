@@ -18,6 +18,7 @@ _LIBRARIES = 300e6
 
 
 def check_tile_count(mosaic: Mosaic, tile_size: int) -> None:
+    """Refuse a tile size that would make more tiles than a run can keep track of."""
     if mosaic.pixels > MAX_TILES * max(tile_size, 64) ** 2:
         raise InputError(f"That makes over {MAX_TILES:,} tiles. Give a larger --tile-size.")
 

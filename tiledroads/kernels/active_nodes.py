@@ -19,6 +19,8 @@ _NEIGHBOURS = np.array([code.bit_count() for code in range(256)])
 
 @dataclass(frozen=True)
 class ActiveNodes:
+    """The nodes found on a ridge, and which of them are neighbours along it."""
+
     first_pixel: Ints
     """(row, column) of each node's first pixel in reading order, which is the nodes' order too."""
     position: Ints
@@ -62,6 +64,7 @@ def find(ridge: Bools, corner: tuple[int, int], spacing: int) -> ActiveNodes:
 
 
 def _touching_pixels(flat: Ints, codes: Bytes, width: int) -> Ints:
+    """(pair, 2) indices into `flat` of the ridge pixels that touch, each pair once."""
     pairs = []
     for bit, (row, column) in enumerate(RING[:4]):
         has = np.flatnonzero(codes >> bit & 1)
@@ -93,5 +96,6 @@ def _c_means(pixels: Ints, centres: Ints, spacing: int) -> Ints:
 
 
 def _centroids(group: Ints, points: Ints, count: int) -> Ints:
+    """The (group, 2) mean of each group's points, rounded down."""
     totals = sum_by(group, points, count).astype(np.int64)
     return np.asarray(totals // np.bincount(group, minlength=count)[:, None])

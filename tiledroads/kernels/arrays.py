@@ -28,11 +28,12 @@ def bounds(mask: Bytes, margin: int = 0, *, scale: int = 1) -> tuple[slice, slic
 
 
 def translate(plane: Bytes, table: Bytes) -> Bytes:
-    """`table[plane]`, several times faster."""
+    """Look up each byte of a plane in a table of 256. It is `table[plane]`, but faster."""
     return np.asarray(cv2.LUT(plane, table), np.uint8)
 
 
 def round_up(value: float, multiple: int) -> int:
+    """The least multiple of `multiple` that is not below `value`."""
     return int(-(-value // multiple) * multiple)
 
 
@@ -50,7 +51,10 @@ def least_by(group: Ints, values: NDArray[Any]) -> Ints:
 
 
 def spans(starts: Ints, counts: Ints) -> tuple[Ints, Ints]:
-    """Many ranges laid end to end: which range each item belongs to, and the item."""
+    """Lay ranges end to end, and give each item's range and its value.
+
+    Starts [10, 20] and counts [2, 1] give the ranges [0, 0, 1] and the values [10, 11, 20].
+    """
     owner = np.repeat(np.arange(len(counts)), counts)
     return owner, np.arange(len(owner)) + (starts - np.cumsum(counts) + counts)[owner]
 
@@ -61,6 +65,7 @@ def norm(vectors: NDArray[Any]) -> Floats:
 
 
 def unit(vectors: NDArray[Any]) -> Floats:
+    """(..., 2) vectors scaled to length 1. A zero vector stays zero."""
     return np.asarray(vectors / np.maximum(norm(vectors), 1e-9)[..., None])
 
 

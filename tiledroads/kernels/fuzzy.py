@@ -48,7 +48,7 @@ def membership_table(centres: Floats, fuzziness: float, weights: Floats) -> Byte
 
 
 def table_colours() -> Floats:
-    """The colours that a table has a value for, in its order."""
+    """The (colour, band) colours that a `membership_table` has an entry for, in its order."""
     levels = np.arange(2**_BITS, dtype=np.float32) * 2**_DROPPED + (2**_DROPPED - 1) / 2
     return np.stack(np.meshgrid(levels, levels, levels, indexing="ij")).reshape(3, -1).T
 

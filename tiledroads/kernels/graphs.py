@@ -106,9 +106,11 @@ class Chains:
 
     @property
     def ends(self) -> Ints:
+        """(chain, 2): the node that each chain starts at, and the one that it ends at."""
         return np.column_stack([self.tail[self.first], self.head[self.last]])
 
     def total(self, per_edge: NDArray[Any]) -> Floats:
+        """The sum along each chain of a value, or a row of values, for each edge."""
         return sum_by(self.chain, per_edge[self.edge], len(self))
 
     def vertices(self) -> tuple[Ints, Ints]:
@@ -120,7 +122,11 @@ class Chains:
 
 
 def trace(edges: Ints, count: int, stops: Bools | None = None) -> Chains:
-    """Split a graph into chains, also at `stops`. A ring with no end starts at its lowest node."""
+    """Split a graph of `count` nodes into chains: paths between junctions and dead ends.
+
+    Chains also end at the nodes where `stops` is True. A ring with no junction starts at its lowest
+    node.
+    """
     tail, head = edges.ravel(), edges[:, ::-1].ravel()  # Step s and step s ^ 1 are opposites.
     steps = np.arange(len(tail))
     degree = np.bincount(tail, minlength=count)
@@ -141,7 +147,11 @@ def trace(edges: Ints, count: int, stops: Bools | None = None) -> Chains:
 
 
 def _walk_back(tail: Ints, passes: Bools) -> tuple[Ints, Ints, Ints]:
-    """Each step's first step and distance from it, by pointer jumping; and those that have none."""
+    """Follow all steps back to the start of their chains, by pointer jumping.
+
+    `passes` marks the nodes that a chain runs through. Returns each step's first step, how many
+    steps lie before it, and the steps on rings, which have no first step.
+    """
     steps = np.arange(len(tail))
     # Of the two steps that leave a node, the sum less one gives the other.
     leaving = np.bincount(tail, steps, len(passes)).astype(np.int64)

@@ -16,6 +16,7 @@ RING = ((0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1), (1, 0), (1, 1))
 
 
 def apply(mask: Bytes, steps: Sequence[Step]) -> Bytes:
+    """Run the operators in order on a (row, column) mask, and return the new mask."""
     for name, size in steps:
         if name in ("open", "close"):
             operation = cv2.MORPH_OPEN if name == "open" else cv2.MORPH_CLOSE
@@ -40,6 +41,7 @@ def neighbour_codes(mask: Bytes) -> Bytes:
 
 
 def ring_of(code: int) -> list[bool]:
+    """Which of the eight neighbours are set in a code from `neighbour_codes`."""
     return [bool(code >> bit & 1) for bit in range(8)]
 
 
@@ -67,6 +69,7 @@ def _table(rule: Rule, centre: bool) -> Bytes:
 
 
 def _by_rule(mask: Bytes, rule: Rule) -> Bytes:
+    """Set each pixel by a rule on its own value and its eight neighbours."""
     codes = neighbour_codes(mask)
     when_set, when_clear = (translate(codes, _table(rule, centre)) for centre in (True, False))
     return np.asarray((mask & when_set) | (~mask & when_clear), np.uint8)
@@ -87,4 +90,5 @@ def _thicken(mask: Bytes) -> Bytes:
 
 
 def _is_simple(_centre: bool, ring: list[bool]) -> bool:
+    """Whether setting the pixel leaves the mask's topology as it is."""
     return crossings(ring) == 1

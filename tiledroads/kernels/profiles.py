@@ -12,7 +12,12 @@ _VERGE = 3
 def across(
     layer: Bytes, corner: tuple[int, int], points: Floats, normals: Floats, reach: int
 ) -> Bytes:
-    """(..., step, side, point) values, outwards from each point, the normal's side first."""
+    """Sample a layer on a line across the road at each point.
+
+    `layer` is (..., row, column), with its first pixel at `corner`. `points` and their unit
+    `normals` are (point, 2). Returns (..., step, side, point) values: `reach` steps of one pixel
+    outwards, on the normal's side and then on the other.
+    """
     offsets = ((np.arange(reach) + 0.5)[:, None] * [1, -1])[..., None]
     rows, columns = (
         np.floor(points[:, axis] + offsets * normals[:, axis]).astype(np.int64) - corner[axis]
@@ -30,7 +35,7 @@ def peak(layer: Bytes, corner: tuple[int, int], points: Floats) -> Bytes:
 
 
 def mask_sides(profile: Bytes) -> Ints:
-    """How far the mask runs to each (side, point)."""
+    """The (side, point) distances to the mask's edge, from `across` of a 0/1 mask."""
     return np.asarray(np.minimum.accumulate(profile, axis=0).sum(axis=0, dtype=np.int64))
 
 

@@ -16,6 +16,7 @@ _FOUR_SIDES = 0b01010101
 
 
 def _removable(code: int, turn: int) -> bool:
+    """Whether Guo and Hall's rule removes a pixel with these neighbours in this pass."""
     ring = ring_of(code)
     ring = ring[turn:] + ring[:turn]
     pairs = min(sum(ring[i] or ring[i + step] for i in (0, 2, 4, 6)) for step in (1, -1))
@@ -38,6 +39,7 @@ def halve(mask: Bytes) -> Bytes:
 
 
 def any_of_four(mask: Bools) -> Bools:
+    """A mask at half the resolution, set where any of the 2 x 2 pixels is."""
     return np.asarray(np.ascontiguousarray(mask[::2] | mask[1::2]).view(np.uint16) != 0)
 
 

@@ -19,11 +19,12 @@ _JPEG_QUALITIES = (88, 70, 45)
 
 
 def grey(levels: Bytes, valid: Bools) -> Bytes:
+    """A picture from (row, column) brightness from 0 to 255, and where that is valid."""
     return np.stack([levels, levels, levels, valid.astype(np.uint8)])
 
 
 def painted(labels: Bytes | Ints, colours: Sequence[Colour]) -> Bytes:
-    """Label 0 is no data, and label 1 has the first colour."""
+    """A picture of (row, column) labels. Label 0 is no data, and 1 has the first colour."""
     table = np.array([(0, 0, 0, 0), *((*colour, 1) for colour in colours)], np.uint8)
     return np.asarray(table.T[:, labels])
 
@@ -38,11 +39,16 @@ def dotted(picture: Bytes, positions: Floats) -> Bytes:
 
 
 def css(colour: Colour) -> str:
+    """A colour as #rrggbb."""
     return "#" + bytes(map(int, colour)).hex()
 
 
 def opaque_url(picture: Bytes, budget: int, is_crisp: bool = False) -> str:
-    """Gives up crispness first, then quality, and then resolution."""
+    """A picture as a data URL of at most `budget` bytes before base64.
+
+    It is a PNG if it has flat colours (`is_crisp`) and fits. Else it is a JPEG, which loses quality
+    and then resolution until it fits.
+    """
     pixels = np.dstack(list(picture[2::-1]))
     pixels[picture[3] == 0] = _VOID[::-1]
     if is_crisp and len(data := _png(pixels)) <= budget:
@@ -56,7 +62,10 @@ def opaque_url(picture: Bytes, budget: int, is_crisp: bool = False) -> str:
 
 
 def clear_url(picture: Bytes, budget: int) -> str:
-    """Transparent where there is no data. Colours are never mixed, since they may be classes."""
+    """A picture as a PNG data URL, transparent where there is no data, and shrunk to `budget`.
+
+    Shrinking never mixes colours, since they may be classes.
+    """
     pixels = np.dstack([*picture[2::-1], (picture[3] > 0) * np.uint8(255)])
     while len(data := _png(pixels)) > budget:
         pixels = _smaller(pixels, cv2.INTER_NEAREST_EXACT)

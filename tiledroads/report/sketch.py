@@ -39,10 +39,11 @@ class Sketch:
 
     @property
     def kept(self) -> int:
+        """How many of the lines offered are drawn."""
         return len(self._lines)
 
     def add(self, lines: Lines, levels: Floats) -> None:
-        """`levels` pick the colours, from 0 to 255."""
+        """Offer a batch of lines to the sketch. `levels` pick their colours, from 0 to 255."""
         self.seen += len(lines)
         priority = shapely.length(lines) / (1 - self._rng.random(len(lines)))
         enters = priority > self._cutoff
@@ -59,7 +60,7 @@ class Sketch:
             self._sample()
 
     def packed(self, extent: Box) -> dict[str, Any]:
-        """For network.js: (x, y) from the corner of `extent`, in the order of drawing."""
+        """The lines as network.js takes them: (x, y) from the corner of `extent`, in base64."""
         # Lines of one colour are drawn together. One sort of them all would put the highest
         # level on top, and a crowded map would seem to hold nothing else.
         order = np.lexsort((self._levels, np.arange(self.kept) // _SORTED_RUN))
@@ -83,6 +84,7 @@ class Sketch:
         return np.asarray(shapely.simplify(lines, self.tolerance, preserve_topology=False))
 
     def _sample(self) -> None:
+        """Keep the lines of the highest priority that fit the budget."""
         order = np.argsort(-self._priority, kind="stable")
         # One line that overruns the budget alone must not push out all the others.
         order = order[self._sizes[order] <= self._budget]

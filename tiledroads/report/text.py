@@ -48,10 +48,12 @@ def amount(value: float) -> str:
 
 
 def distance(metres: float) -> str:
+    """Such as 850 m or 1.2 km."""
     return f"{amount(metres)} m" if metres < 1000 else f"{amount(metres / 1000)} km"
 
 
 def duration(seconds: float) -> str:
+    """Such as 4.25 s, 3 min 20 s or 2 h 5 min."""
     if seconds < 60:
         return f"{seconds:.2f} s"
     minutes, rest = divmod(round(seconds), 60)

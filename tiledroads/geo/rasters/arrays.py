@@ -1,7 +1,6 @@
 """xarray's DataArrays, coming in and going out."""
 
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -48,6 +47,7 @@ def to_data_array(data: Any, grid: Grid, box: Box, name: str) -> Any:
 class _AsDataset:
     """As much of rasterio's dataset as describing and reading use."""
 
+    _has_alpha: bool | None = None
     driver = "xarray"
     files: tuple[str, ...] = ()
     gcps = ((), None)
@@ -96,10 +96,14 @@ class _AsDataset:
         computed = _computed(xarray.Dataset(parts))
         return np.array([computed[str(band)].values for band in bands], out_dtype, order="C")
 
-    @cached_property
+    @property
     def has_alpha(self) -> bool:
-        rows, columns = (np.linspace(0, side - 1, 7).astype(int)[1:-1] for side in self.shape)
-        return looks_like_alpha(_computed(self._bands[3][rows, columns]).values)
+        # Python 3.11's `cached_property` locks. Tasks that waited for that lock would hold all of
+        # a worker's threads, and leave it none to compute a persisted array on.
+        if self._has_alpha is None:
+            rows, columns = (np.linspace(0, side - 1, 7).astype(int)[1:-1] for side in self.shape)
+            self._has_alpha = looks_like_alpha(_computed(self._bands[3][rows, columns]).values)
+        return self._has_alpha
 
 
 def _image_variables(array: Any, axes: tuple[str, str]) -> list[Any]:
