@@ -1,6 +1,9 @@
 from .demo.run import run_demo as run_demo
 from .errors import InputError as InputError
 from .errors import TiledroadsError as TiledroadsError
+from .jobs.change.pipeline import change as change
+from .jobs.change.pipeline import estimate_change as estimate_change
+from .jobs.change.result import RoadChanges as RoadChanges
 from .jobs.classes.result import ClassMap as ClassMap
 from .jobs.compare.comparison import Comparison as Comparison
 from .jobs.compare.pipeline import compare as compare

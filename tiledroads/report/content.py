@@ -40,6 +40,8 @@ class CloseUp:
     overlay: Bytes | None = None
     stages: Sequence[Stage] = ()
     caption: str = ""
+    title: str = ""
+    """Follows its number in the heading."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ class Report:
     lines: Iterable[tuple[Lines, Floats]] = ()
     """Batches of single lines or polygons, and their values. Read once."""
     close_ups: Sequence[CloseUp] = ()
-    """The first six are shown."""
+    """The first `page.MOST_CLOSE_UPS` are shown."""
     notice: str = ""
     totals: Mapping[str, tuple[float, str]] = field(default_factory=dict)
     """Each with its unit."""

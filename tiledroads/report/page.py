@@ -18,8 +18,8 @@ from tiledroads.version import VERSION
 _MAP_BYTES = 3_500_000
 _CLOSE_UPS_BYTES = 4_000_000
 _MAP_VERTICES = 300_000
-_CLOSE_UP_VERTICES = 50_000
-_MOST_CLOSE_UPS = 6
+_CLOSE_UPS_VERTICES = 300_000
+MOST_CLOSE_UPS = 100
 _LONGEST_CATEGORY = 40
 
 _SCRIPTS = ("network.js", "map.js", "gestures.js", "main.js")
@@ -27,9 +27,10 @@ _SCRIPTS = ("network.js", "map.js", "gestures.js", "main.js")
 
 def render(report: Report) -> bytes:
     """The whole page, in UTF-8."""
-    close_ups, categories = report.close_ups[:_MOST_CLOSE_UPS], report.legend.categories[:256]
+    close_ups, categories = report.close_ups[:MOST_CLOSE_UPS], report.legend.categories[:256]
     whole = Sketch(report.extent, _MAP_VERTICES)
-    parts = [Sketch(close_up.box, _CLOSE_UP_VERTICES) for close_up in close_ups]
+    vertices = _CLOSE_UPS_VERTICES // max(len(close_ups), 6)
+    parts = [Sketch(close_up.box, vertices) for close_up in close_ups]
     for shapes, values in report.lines:
         lines, levels = outlined(shapes, values if categories else 255 * values)
         whole.add(lines, levels)

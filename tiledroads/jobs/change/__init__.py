@@ -1,0 +1,1 @@
+"""Which roads were built or removed between two dates of imagery."""
