@@ -53,11 +53,11 @@ def test_cloud_in_16_bits(tmp_path, town):
     assert not view_of(path, Stretch(0, 4080)).planes[3][OPAQUE].any()
 
 
-@pytest.mark.parametrize("kind", ["roof", "snow", "sand", "haze"])
+@pytest.mark.parametrize("kind", ["roof", "blown-out roof", "snow", "sand", "haze"])
 def test_what_is_pale_but_no_cloud_stays_observed(tmp_path, town, kind):
     image = town.image.copy()
-    if kind == "roof":
-        image[:, 200:330, 250:450] = 238
+    if "roof" in kind:
+        image[:, 200:330, 250:440] = 238 if kind == "roof" else 255
     elif kind == "snow":
         is_green = cv2.medianBlur((image[1] > image[2].astype(int) + 12).astype(np.uint8), 5) > 0
         image[:, is_green] = 235

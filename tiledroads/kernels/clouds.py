@@ -25,7 +25,7 @@ _MAJORITY = 16
 _GROWTH = 12
 _VEIL = 6
 _SHADOW_DISTANCE = 64
-REACH = _CORE + _VOTE + _MAJORITY + _GROWTH + 12
+REACH = _CORE + _VOTE + _MAJORITY + 2 * _GROWTH + 12
 SHADOW_REACH = REACH + _SHADOW_DISTANCE
 """In cells."""
 
@@ -53,27 +53,69 @@ def find_cloud(image: Bytes, valid: Bools, side: int, white: int) -> Bools | Non
     `image` is (3, row, column), and starts and ends on cells. `white` is the value of a white roof.
     """
     green = _shrunk(image[1], side)
-    is_pale = cv2.erode((green >= _PALE * white).view(np.uint8), _square(_CORE), borderValue=0)
+    is_pale = cv2.erode((green >= int(_PALE * white)).view(np.uint8), _square(_CORE), borderValue=0)
     if not is_pale.any():
         return None
-    rows, columns = bounds(np.asarray(is_pale, np.uint8), REACH + _CORE)
-    pixels = tuple(slice(part.start * side, part.stop * side) for part in (rows, columns))
+    near = cv2.dilate(is_pale, _square(_CORE + 2 * _GROWTH + 2))
+    cells = bounds(np.asarray(near, np.uint8), _VOTE)
+    pixels = tuple(slice(part.start * side, part.stop * side) for part in cells)
+    measures = _measures(image[:, *pixels], np.asarray(near[cells], np.uint8), side)
+    middle = side // 2
+    seen = _eroded(valid[pixels][middle::side, middle::side].copy(), 3)
     cloud = np.zeros(green.shape, bool)
-    cloud[rows, columns] = _cloud(image[:, *pixels], valid[pixels], side, white)
+    cloud[cells] = _cloud(green[cells], measures, seen, white)
     return cloud if cloud.any() else None
 
 
-def _cloud(image: Bytes, valid: Bools, side: int, white: int) -> Bools:
-    colours = np.stack([_shrunk(band, side) for band in image])
-    seen = _shrunk(valid.view(np.uint8) * np.uint8(255), side) == 255
-    green, least, most = colours[1], colours.min(axis=0), colours.max(axis=0)
-    detail = _detail(image[1], side, 2)  # Pixels of 2 m have little of the sensor's noise.
+def _measures(image: Bytes, wanted: Bytes, side: int) -> Bytes:
+    """Planes of each wanted cell's red, blue, detail and edges. The other cells are 0."""
+    measures = np.zeros((4, *wanted.shape), np.uint8)
+    for left, top, width, height, _ in cv2.connectedComponentsWithStats(wanted)[2][1:].tolist():
+        rows, columns = slice(top, top + height), slice(left, left + width)
+        red, green, blue = image[
+            :, top * side : rows.stop * side, left * side : columns.stop * side
+        ]
+        # Pixels of 2 m have little of the sensor's noise, and those of 1 m show sharp edges.
+        planes = (
+            _shrunk(red, side),
+            _shrunk(blue, side),
+            _detail(green, side, 2),
+            _detail(green, side, min(side, 4)),
+        )
+        measures[:, rows, columns][:, 1:-1, 1:-1] = np.stack(planes)[:, 1:-1, 1:-1]
+    return np.asarray(measures * _eroded(wanted.view(bool), 3))
+
+
+def _cloud(green: Bytes, measures: Bytes, seen: Bools, white: int) -> Bools:
+    red, blue, detail, edges = measures
+    least, most = np.min([red, green, blue], axis=0), np.max([red, green, blue], axis=0)
     # Sand is yellow. Cloud is grey, blue in its own shade, or cream where it is brightest.
-    blue_enough = np.where(least >= 0.8 * white, 0.9, 0.95)
-    is_grey = seen & (most - least <= 0.2 * most) & (colours[2] >= blue_enough * most)
+    brightest = most.astype(np.float32)
+    is_blue_enough = (blue >= 0.95 * brightest) | (
+        (blue >= 0.9 * brightest) & (least >= int(0.8 * white))
+    )
+    is_grey = seen & is_blue_enough & (least >= 0.8 * brightest)
     core = _opened(is_grey & (detail <= _SMOOTH * green) & (least >= _PALE * white), _CORE)
-    if not core.any():
-        return core
+    cloud = np.zeros_like(core)
+    # Cores that are too far apart to count for each other are judged apart, which saves time.
+    groups = cv2.connectedComponentsWithStats(_dilated(core, 2 * _VOTE + 7).view(np.uint8))
+    for label, (left, top, width, height, _) in enumerate(groups[2][1:].tolist(), 1):
+        near = np.s_[top : top + height, left : left + width]
+        judged = _judged(core[near], green[near], detail[near], edges[near], seen[near], white)
+        cloud[near] |= judged & (groups[1][near] == label)
+    if not cloud.any():
+        return cloud
+    # Once a cloud is found, its rougher and greyer parts belong to it, and so do small holes.
+    wisps = _opened(is_grey & (detail <= 2 * _SMOOTH * green) & (least >= 0.8 * _PALE * white), 3)
+    for _ in range(_GROWTH):
+        cloud = _dilated(cloud, 3) & wisps
+    return ~_dilated(~_dilated(cloud, _CORE + 2), _CORE)
+
+
+def _judged(
+    core: Bools, green: Bytes, detail: Bytes, edges: Bytes, seen: Bools, white: int
+) -> Bools:
+    """Which cells of the bright, grey and smooth `core` are cloud, by the rims and ground near."""
 
     def mean(values: Bytes, where: Bools) -> NDArray[Any]:
         return np.asarray(_count(values * where) / np.maximum(_count(where), 1))
@@ -81,8 +123,7 @@ def _cloud(image: Bytes, valid: Bools, side: int, white: int) -> Bools:
     brightness, cores = mean(green, core), _count(core)
     rim = core & ~_eroded(core | ~seen, 3)
     beyond = seen & _dilated(core, 9) & ~_dilated(core, 3)
-    edges = _detail(image[1], side, min(side, 4)) * _eroded(seen, 3)
-    edge = mean(np.asarray(cv2.dilate(edges, _square(3)), np.uint8), rim)
+    edge = mean(np.asarray(cv2.dilate(edges * seen, _square(3)), np.uint8), rim)
     drop = brightness - mean(green, beyond)
     most_of_drop = np.where(cores < _VOTE**2 / 3, 0.8, 1) * _MOST_EDGE_OF_DROP  # Small needs more.
     fades_out = (edge <= _MOST_EDGE * brightness) & (edge <= most_of_drop * drop)
@@ -97,13 +138,7 @@ def _cloud(image: Bytes, valid: Bools, side: int, white: int) -> Bools:
     is_overcast = (cores >= 2 * _VOTE**2) & (_count(shows) <= 0.002 * cores)
     is_overcast &= (brightness >= _BRIGHT * white) & (brightness < 254) & (~is_judged | fades_out)
     likely = core & ((is_judged & fades_out & stands_out) | is_overcast)
-    cloud = core & (2 * _count(likely, _MAJORITY) > _count(core, _MAJORITY))
-
-    # Once a cloud is found, its rougher and greyer parts belong to it, and so do small holes.
-    wisps = _opened(is_grey & (detail <= 2 * _SMOOTH * green) & (least >= 0.8 * _PALE * white), 3)
-    for _ in range(_GROWTH):
-        cloud = _dilated(cloud, 3) & wisps
-    return ~_dilated(~_dilated(cloud, _CORE + 2), _CORE)
+    return np.asarray(core & (2 * _count(likely, _MAJORITY) > _count(core, _MAJORITY)))
 
 
 def _detail(band: Bytes, side: int, across: int) -> Bytes:

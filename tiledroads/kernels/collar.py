@@ -13,6 +13,8 @@ _RINGING = 24
 """Levels by which JPEG lifts black, or dims white, within a few pixels of an edge."""
 _RINGING_REACH = 16
 MOST_FRINGE = 12
+MOST_BLOWN_OUT = 200
+_NEARLY_WHITE = 190
 FIND_REACH = 2 * _SIDE + _RINGING_REACH + MOST_FRINGE + 2
 
 
@@ -52,25 +54,49 @@ def suspects(image: Bytes, valid: Bytes) -> Bytes:
     return np.asarray(cv2.min(near_blank, cv2.dilate(seen.view(np.uint8), _square(11))), np.uint8)
 
 
-def find(image: Bytes, valid: Bools, fringe: int) -> tuple[Bools, Bools] | None:
-    """A source's collar, be it smeared by JPEG, and that with `fringe` pixels of its blurred edge.
+def may_hold_one(image: Bytes, valid: Bools) -> bool:
+    """A quick test on one band. `find` finds nothing 33 pixels or more inside arrays that fail."""
+    blank = _is_flat(image[len(image) // 2, None], _RINGING) | ~valid
+    return bool((_opened(blank) & valid).any())
 
-    None if there is none. The result holds from `FIND_REACH` pixels inside the arrays' edge.
+
+def blown_out(image: Bytes, valid: Bools, found: Bools) -> Bools:
+    """The parts of what `find` found that are overexposed ground, such as sand or a roof.
+
+    They are white, at most `MOST_BLOWN_OUT` pixels across, and either lie amid imagery or fade
+    into ground that is nearly as bright.
     """
-    if not (flat := _is_flat(image) & valid).any():
-        return None
+    least, ground = image.min(axis=0), np.zeros_like(found)
+    _, labels, boxes, _ = cv2.connectedComponentsWithStats((found & (least > 128)).view(np.uint8))
+    for label, (left, top, width, height, _) in enumerate(boxes.tolist()[1:], 1):
+        if max(width, height) <= MOST_BLOWN_OUT:
+            near = np.s_[max(top - 6, 0) : top + height + 6, max(left - 6, 0) : left + width + 6]
+            own = labels[near] == label
+            ring = (cv2.dilate(own.view(np.uint8), _square(13)) > 0) & ~own
+            beside = least[near][ring & valid[near]]
+            if valid[near][ring].all() or (beside >= _NEARLY_WHITE).sum() > 0.5 * beside.size:
+                ground[near] |= own
+    return ground
+
+
+def grown(mask: Bools, fringe: int) -> Bools:
+    return np.asarray(cv2.dilate(mask.view(np.uint8), _square(2 * fringe + 1)) > 0)
+
+
+def find(image: Bytes, valid: Bools) -> Bools:
+    """A source's collar, be it smeared by JPEG. It holds `FIND_REACH` pixels inside the arrays."""
+    flat = _is_flat(image) & valid
     smeared = _is_flat(image, _RINGING) & valid
     if not (loose := _opened(smeared | ~valid) & smeared).any():
-        return None
+        return loose
     wide = _opened(flat | ~valid).view(np.uint8)
-    # Next to what is surely no imagery, it is enough that a third of the pixels are flat.
+    # Next to what is surely no imagery, it is enough that half of the pixels are flat.
     loose &= cv2.dilate(wide, _square(2 * _RINGING_REACH + 1)) > 0
     flats, all_loose = (
         cv2.boxFilter(mask.view(np.uint8), cv2.CV_16U, (17, 17), normalize=False)
         for mask in (loose & flat, loose)
     )
-    is_collar = (wide.view(bool) & flat) | (loose & (3 * flats >= all_loose))
-    return is_collar, cv2.dilate(is_collar.view(np.uint8), _square(2 * fringe + 1)) > 0
+    return np.asarray((wide.view(bool) & flat) | (loose & (2 * flats >= all_loose)))
 
 
 def _opened(mask: Bools) -> Bools:

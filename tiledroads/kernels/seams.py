@@ -67,9 +67,9 @@ def black_probes(image: Bytes, valid: Bytes) -> Bytes:
     """
     step = PROBE_STEP
     rows, columns = len(valid) // step, valid.shape[1] // step
-    across = (image[:, ::step].max(axis=0) == 0) & (valid[::step] > 0)
+    across = (image[1, ::step] == 0) & (valid[::step] > 0)
     # A steep line crosses the rows that are probed, and a level one any column.
-    down = (image[:, :, :: 2 * step].copy().max(axis=0) == 0) & (valid[:, :: 2 * step] > 0)
+    down = (image[1, :, :: 2 * step] == 0) & (valid[:, :: 2 * step] > 0)
     marks = across.reshape(rows, columns, step).any(axis=2)
     marks[:, ::2] |= down.reshape(rows, step, -1).any(axis=1)
     return np.asarray(cv2.dilate(marks.view(np.uint8), np.ones((5, 5), np.uint8)), np.uint8)

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from tiledroads.geo.box import Box
 from tiledroads.geo.rasters.reader import BLOCK
 from tiledroads.kernels import clouds, collar, seams
-from tiledroads.kernels.arrays import Bools, Bytes
+from tiledroads.kernels.arrays import Bools, Bytes, bounds
 
 NO_DATA, CLOUD, FILL, DOUBTFUL, CLEAR = range(5)
 """Ranks. Fill is black or white that may be a collar. Doubtful are its fringe, cloud shadow and
@@ -118,17 +118,33 @@ def with_margin(box: Box, margin: int) -> Box:
 
 
 def rank_collar(planes: NDArray[Any], fringe: int, *, is_dropped: bool) -> None:
-    """Lowers the ranks of an undeclared collar and `fringe` pixels round it, in place."""
+    """Lowers the ranks of an undeclared collar and `fringe` pixels round it, in place.
+
+    If it `is_dropped`, it becomes no-data, and does not show even where nothing lies beneath.
+    """
     ranks = planes[-1]
     image = planes[:-1] if planes.dtype == np.uint8 else _black_and_white(planes[:-1])
-    valid, suspects = ranks > NO_DATA, collar.suspects(image, ranks)
-    for block, near in _blocks_with(suspects, 8, collar.FIND_REACH, ranks.shape):
-        here, inner = np.s_[block.top : block.bottom, block.left : block.right], block.within(near)
-        window = np.s_[near.top : near.bottom, near.left : near.right]
-        if (found := collar.find(image[:, *window], valid[window], fringe)) is not None:
-            for where, rank in zip(found, (FILL, DOUBTFUL), strict=True):
-                lowest = NO_DATA if is_dropped else rank
-                np.minimum(ranks[here], lowest, out=ranks[here], where=where[inner])
+    valid, whole = ranks > NO_DATA, Box(0, 0, *ranks.shape)
+
+    def around(block: Box, reach: int) -> tuple[tuple[Bytes, Bools], tuple[slice, slice]]:
+        near = block.grown(reach) & whole
+        return (image[:, *near.within(whole)], valid[near.within(whole)]), block.within(near)
+
+    for block in _marked_boxes(collar.suspects(image, ranks), 8, whole):
+        if not collar.may_hold_one(*around(block, collar.REACH + collar.MOST_FRINGE)[0]):
+            continue
+        (pixels, inner), here = around(block, collar.FIND_REACH), ranks[block.within(whole)]
+        found = collar.find(*pixels)
+        if not (fringed := collar.grown(found, fringe)[inner]).any():
+            continue
+        np.minimum(here, DOUBTFUL, out=here, where=fringed)
+        np.minimum(here, FILL, out=here, where=found[inner])
+        if is_dropped and (pixels[0][1][found] > 128).any():
+            pixels, inner = around(block, collar.FIND_REACH + collar.MOST_BLOWN_OUT)
+            found = collar.find(*pixels)
+            fringed = collar.grown(found & ~collar.blown_out(*pixels, found), fringe)[inner]
+        if is_dropped:
+            here[fringed] = NO_DATA
 
 
 def screen(
@@ -153,34 +169,37 @@ def screen(
 def screen_reach(widest_seam: int, cell: int, *, overlaps: bool) -> int:
     """How many pixels round a pixel `screen` looks."""
     cloud = cell * (clouds.SHADOW_REACH if overlaps else clouds.REACH)
-    return max(collar.FIND_REACH + seams.line_reach(widest_seam), cloud)
+    return max(collar.FIND_REACH + collar.MOST_BLOWN_OUT + seams.line_reach(widest_seam), cloud)
 
 
 def _drop_black_lines(planes: Bytes, widest: int) -> None:
     """Takes narrow strips of exact black for no-data, in place."""
     image, ranks = planes[:-1], planes[-1]
-    probes, step = seams.black_probes(image, ranks), seams.PROBE_STEP
+    probes, step, whole = (
+        seams.black_probes(image, ranks),
+        seams.PROBE_STEP,
+        Box(0, 0, *ranks.shape),
+    )
     lines = []
-    for block, near in _blocks_with(probes, step, seams.line_reach(widest), ranks.shape):
-        window = np.s_[near.top : near.bottom, near.left : near.right]
-        found = seams.black_lines(image[:, *window], ranks[window] > NO_DATA, widest)
+    for block in _marked_boxes(probes, step, whole):
+        near = block.grown(seams.line_reach(widest)) & whole
+        found = seams.black_lines(
+            image[:, *near.within(whole)], ranks[near.within(whole)] > NO_DATA, widest
+        )
         top, left, bottom, right = (side // step for side in block)
         is_probed = probes[top:bottom, left:right].repeat(step, 0).repeat(step, 1) > 0
         lines.append((block, found[block.within(near)] & is_probed))
     for block, found in lines:
-        ranks[block.top : block.bottom, block.left : block.right][found] = NO_DATA
+        ranks[block.within(whole)][found] = NO_DATA
 
 
-def _blocks_with(marks: Bytes, step: int, reach: int, shape: Any) -> Iterator[tuple[Box, Box]]:
-    """The blocks of an array that hold a mark, each also with `reach` round it.
-
-    There is a mark for every `step` pixels each way.
-    """
-    whole = Box(0, 0, *shape)
-    for block in whole.split(BLOCK // 2):
-        top, left, bottom, right = (side // step for side in block.snapped(step))
-        if marks[top:bottom, left:right].any():
-            yield block, with_margin(block, reach) & whole
+def _marked_boxes(marks: Bytes, step: int, whole: Box) -> Iterator[Box]:
+    """For each block of an array, the box round its marks. A mark is `step` pixels each way."""
+    for block in whole.split(BLOCK):
+        top, left, bottom, right = (side // step for side in block)
+        if (own := marks[top:bottom, left:right]).any():
+            rows, columns = bounds(own, scale=step)
+            yield Box(rows.start, columns.start, rows.stop, columns.stop).moved(*block.corner)
 
 
 def _black_and_white(values: NDArray[Any]) -> Bytes:

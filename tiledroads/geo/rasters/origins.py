@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
 import shapely
 from numpy.typing import NDArray
 
@@ -41,11 +42,13 @@ def record(mosaic: Mosaic, view: View, core: Box) -> dict[str, NDArray[Any]]:
 
 @dataclass(frozen=True)
 class Origins:
-    """Polygons of the observed ground in grid positions, each with its source's name and date."""
+    """Polygons of the observed ground in grid positions, and the source of each."""
 
     polygons: NDArray[Any]
-    columns: dict[str, NDArray[Any]]
-    """`source` and `date`, one of each for a polygon. A date that is not known is None."""
+    owners: NDArray[Any]
+    """Which of `sources` each polygon is from."""
+    sources: list[tuple[str, str]]
+    """Names and dates. A date that is not known is empty."""
     cloud_pixels: int
     """Under cloud in every source."""
 
@@ -60,30 +63,31 @@ class Origins:
                 shapes[name, date].append(shapely.from_wkb(shape))
         keys = sorted(shapes)
         merged = [shapely.simplify(shapely.union_all(shapes[key]), 0).normalize() for key in keys]
-        polygons, owner = shapely.get_parts(np.array(merged, object), return_index=True)
-        columns = {
-            "source": np.array([name for name, _ in keys], object)[owner],
-            "date": np.array([date or None for _, date in keys], object)[owner],
-        }
-        return cls(polygons, columns, cloud)
+        polygons, owners = shapely.get_parts(np.array(merged, object), return_index=True)
+        return cls(polygons, owners, keys, cloud)
 
-    def of_lines(self, lines: NDArray[Any]) -> dict[str, NDArray[Any]]:
+    @property
+    def columns(self) -> dict[str, Any]:
+        """The `source` and `date` of the polygons, as Arrow strings."""
+        return self._columns(self.owners)
+
+    def of_lines(self, lines: NDArray[Any]) -> dict[str, Any]:
         """The `source` and `date` of lines in grid positions: those under most of each line."""
-        pairs = list(zip(self.columns["source"], self.columns["date"], strict=True))
-        if len(set(pairs)) < 2 or not len(lines):
-            only = pairs[0] if pairs else (None, None)
-            return {
-                key: np.full(len(lines), value, object)
-                for key, value in zip(self.columns, only, strict=True)
-            }
+        if len(self.sources) < 2 or not len(lines):
+            return self._columns(np.zeros(len(lines), int))
         points = shapely.line_interpolate_point(lines[:, None], _ALONG, normalized=True).ravel()
         under = np.full(len(points), -1)
         polygon, point = shapely.STRtree(points).query(self.polygons, "intersects")
         np.maximum.at(under, point, polygon)
         if (outside := under < 0).any():  # The outlines are good to a few pixels.
             under[outside] = shapely.STRtree(self.polygons).nearest(points[outside])
-        first = {pair: at for at, pair in reversed(list(enumerate(pairs)))}
-        votes = np.array([first[pair] for pair in pairs])[under].reshape(len(lines), -1)
+        votes = self.owners[under].reshape(len(lines), -1)
         most = (votes[:, :, None] == votes[:, None]).sum(axis=2).argmax(axis=1)
-        chosen = votes[np.arange(len(lines)), most]
-        return {key: column[chosen] for key, column in self.columns.items()}
+        return self._columns(votes[np.arange(len(lines)), most])
+
+    def _columns(self, owners: NDArray[Any]) -> dict[str, Any]:
+        columns = zip(*self.sources or [("", "")], strict=True)
+        return {
+            key: pa.array([text or None for text in texts], pa.string()).take(owners)
+            for key, texts in zip(("source", "date"), columns, strict=True)
+        }
