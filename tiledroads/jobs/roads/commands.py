@@ -18,11 +18,16 @@ from tiledroads.jobs.roads.options import (
 
 
 def network_lines(totals: Totals) -> list[str]:
+    cloud = "{cloud_share:.0%} of the imagery is under cloud, and is left out of coverage."
+    clouded = [cloud.format(**totals)] if totals["cloud_share"] >= 0.005 else []
     if not totals["observed_km2"]:
+        if clouded:
+            return ["No roads: all the imagery is under cloud. Add a clear scene."]
         return ["No roads: every pixel is no-data. Check the source, or give another --nodata."]
     found = "{length_km:,.1f} km of road in {observed_km2:,.2f} km2".format(**totals)
     return [
         f"{found}: {totals['edges']:,} edges and {totals['nodes']:,} nodes",
+        *clouded,
         *date_lines(totals),
     ]
 

@@ -22,7 +22,7 @@ from tiledroads.geo.rasters.mosaic import Mosaic
 from tiledroads.geo.vectors.shapes import Vector, on_grid, read_shapes
 from tiledroads.jobs.roads.options import ColourOptions
 from tiledroads.jobs.roads.plan import Plan
-from tiledroads.kernels import collar, fuzzy
+from tiledroads.kernels import fuzzy
 from tiledroads.kernels.arrays import Floats, Ints
 from tiledroads.kernels.radiometry import Stretch
 from tiledroads.kernels.shape_model import ShapeModel
@@ -176,7 +176,7 @@ def _observe(
     """Rows of colour and logits: for some pixels all over a box, or for the hinted ones."""
     box, hinted = place
     planes = mosaic.read(box, stretch)
-    seen = collar.without_collar(planes[:3], planes[3].view(bool))
+    seen = planes[3].view(bool)
     prepared = models[0].prepare(planes[:3], seen)
     logits = [model.predict(prepared, box.corner).logit for model in models]
     if hinted is None:

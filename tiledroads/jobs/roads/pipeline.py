@@ -1,12 +1,13 @@
 """The road pipeline: plan, fit, map the tiles, stitch their graphs, write."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pyarrow as pa
 import shapely
 
 from tiledroads.engine.run import TileWork
@@ -14,6 +15,8 @@ from tiledroads.geo.box import Box
 from tiledroads.geo.grid import Grid
 from tiledroads.geo.rasters.cog import write_cog
 from tiledroads.geo.rasters.mosaic import Mosaic
+from tiledroads.geo.rasters.origins import Origins
+from tiledroads.geo.rasters.views import resampled
 from tiledroads.geo.vectors.layers import VectorLayer
 from tiledroads.jobs.driver import Job, Run, dry_run, run_job
 from tiledroads.jobs.provenance import about
@@ -131,7 +134,11 @@ class RoadJob(Job[ExtractOptions, RoadNetwork]):
         where = grid, _scaled(self.mosaic.extent, scale)
 
         def pictures(kind: str) -> Iterator[tuple[Box, Bytes]]:
-            return _resampled(run.records.pictures(kind), scale)
+            for box, values in run.records.pictures(kind):
+                wanted = grid, _scaled(box, scale)
+                if scale != 1 and wanted[1].area:
+                    values = resampled(values[0], (self.mosaic.grid, box), wanted)[None]
+                yield wanted[1], values
 
         if path := run.file("output"):
             result.write(path)
@@ -156,10 +163,14 @@ def network_of(
     """Stitch the tiles' graphs into one network, and add its surface and coverage."""
     cores = [region.core for region in records.regions]
     observed, pixels = records.coverage()
-    layers, totals = join_tiles(partial(graphs_in, records), cores, observed, mosaic, options)
+    origins = Origins.of(records.checkpoints[region] for region in records.regions)
+    graphs = partial(graphs_in, records)
+    layers, totals = join_tiles(graphs, cores, observed, origins, mosaic, options)
+    totals["cloud_share"] = round(origins.cloud_pixels / max(origins.cloud_pixels + pixels, 1), 4)
     # A straight border is a curve in another projection.
-    polygons = shapely.transform(shapely.get_parts(observed.segmentize(512)), mosaic.to_output)
-    layers["coverage"] = VectorLayer.of("Polygon", mosaic.output_crs, polygons)
+    polygons = shapely.transform(shapely.segmentize(origins.polygons, 512), mosaic.to_output)
+    columns = {name: pa.array(text, pa.string()) for name, text in origins.columns.items()}
+    layers["coverage"] = VectorLayer.of("Polygon", mosaic.output_crs, polygons, **columns)
     layers["surface"] = surface_layer(partial(surfaces_in, records), cores, mosaic, options.workers)
     if zones is not None:
         from tiledroads.jobs.roads.inventory import inventory
@@ -171,19 +182,6 @@ def network_of(
     extra = {"dates": made["dates"]} if made["dates"] else {}
     area = round(pixels * mosaic.grid.resolution**2 / 1e6, 6)
     return RoadNetwork(layers, {**totals, "observed_km2": area, **extra}, made)
-
-
-def _resampled(pieces: Iterable[tuple[Box, Bytes]], scale: float) -> Iterator[tuple[Box, Bytes]]:
-    """Pieces of a raster, on a grid of the same origin that is `scale` times as fine."""
-    for box, values in pieces:
-        finer = _scaled(box, scale)
-        rows, columns = (
-            ((np.arange(start, start + count) + 0.5) / scale - at).astype(int).clip(0, side - 1)
-            for start, count, at, side in zip(
-                finer.corner, finer.shape, box.corner, box.shape, strict=True
-            )
-        )
-        yield finer, values if scale == 1 else values[:, rows][:, :, columns]
 
 
 def _scaled(box: Box, scale: float) -> Box:

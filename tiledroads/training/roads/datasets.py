@@ -55,7 +55,7 @@ def examples_in(data: Path) -> Iterator[tuple[str, str, Example]]:
 
 
 def _read(path: Path) -> tuple[Mosaic, Bytes, Bools]:
-    mosaic = Mosaic.open(path, SceneOptions(), 1.0)
+    mosaic = Mosaic.open(path, SceneOptions(), 1.0, screen=True)
     return mosaic, *read_normalised(mosaic, Stretch(), mosaic.extent)
 
 

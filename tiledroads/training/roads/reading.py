@@ -5,21 +5,21 @@ import shapely
 
 from tiledroads.geo.box import Box
 from tiledroads.geo.rasters.mosaic import Mosaic
-from tiledroads.kernels import collar, contrast
-from tiledroads.kernels.arrays import Bools, Bytes, round_up, trim
+from tiledroads.kernels import contrast
+from tiledroads.kernels.arrays import Bools, Bytes, trim
 from tiledroads.kernels.radiometry import Stretch
 from tiledroads.training.roads.examples import FARTHEST, distance_to
-
-_HALO = contrast.REACH + round_up(collar.REACH, contrast.CELL)
 
 
 def read_normalised(mosaic: Mosaic, stretch: Stretch, box: Box) -> tuple[Bytes, Bools]:
     """The (row, column, band) colours that a model would see of `box`, and which are imagery."""
     cells = box.snapped(contrast.CELL)
-    planes = mosaic.read(cells.grown(_HALO), stretch)
-    valid = collar.without_collar(planes[:3], planes[3].view(bool))
-    image = contrast.normalise(planes[:3], valid, _HALO)[:, *box.within(cells)]
-    return np.ascontiguousarray(image.transpose(1, 2, 0)), trim(valid, _HALO)[box.within(cells)]
+    planes = mosaic.read(cells.grown(contrast.REACH), stretch)
+    valid = planes[3].view(bool)
+    image = contrast.normalise(planes[:3], valid, contrast.REACH)[:, *box.within(cells)]
+    return np.ascontiguousarray(image.transpose(1, 2, 0)), trim(valid, contrast.REACH)[
+        box.within(cells)
+    ]
 
 
 def distance_in(lines: shapely.STRtree, box: Box) -> Bytes:

@@ -17,6 +17,7 @@ from tiledroads.engine.store import Store, pack, scratch_folder, unpack
 from tiledroads.geo.box import Box
 from tiledroads.geo.crs import line_lengths
 from tiledroads.geo.rasters.mosaic import Mosaic
+from tiledroads.geo.rasters.origins import Origins
 from tiledroads.geo.vectors.layers import VectorLayer, table_of
 from tiledroads.jobs.roads.options import RoadOptions
 from tiledroads.jobs.roads.speeds import SpeedTable, speed_columns
@@ -39,6 +40,7 @@ def join_tiles(
     graphs_in: Callable[[Box], list[TileGraph]],
     regions: list[Box],
     observed: shapely.Geometry,
+    origins: Origins,
     mosaic: Mosaic,
     options: RoadOptions,
 ) -> tuple[dict[str, VectorLayer], dict[str, float]]:
@@ -59,7 +61,7 @@ def join_tiles(
 
     def write_edges(index: int, geometry: Arrays, edges: slice) -> Floats:
         simplify = not options.is_single_tree
-        table = _edges(geometry, topology, node_ids, edges, mosaic, simplify=simplify)
+        table, on_grid = _edges(geometry, topology, node_ids, edges, mosaic, simplify=simplify)
         unpaved = topology.unpaved[edges]
         is_unpaved, is_known = (
             unpaved > UNPAVED_ABOVE,
@@ -73,6 +75,7 @@ def join_tiles(
             "bridge": topology.layer[edges] > 0,
             "layer": topology.layer[edges],
             "edge_id": edge_ids[edges],
+            **{key: pa.array(text, pa.string()) for key, text in origins.of_lines(on_grid).items()},
         }
         for name, column in more.items():
             table = table.add_column(table.num_columns - 1, name, pa.array(column))
@@ -141,7 +144,8 @@ def _joined(parts: Arrays, topology: Topology) -> Arrays:
 
 def _edges(
     geometry: Arrays, topology: Topology, ids: Ints, edges: slice, mosaic: Mosaic, *, simplify: bool
-) -> pa.Table:
+) -> tuple[pa.Table, np.ndarray]:
+    """The edges on the map with what was measured of them, and their lines on the grid."""
     counts, positions, ends = geometry["counts"], geometry["positions"], topology.ends[edges]
     last = np.cumsum(counts) - 1
     positions[np.column_stack([last - counts + 1, last])] = topology.places[ends]
@@ -156,7 +160,8 @@ def _edges(
     points = mosaic.to_output(positions)
     length = line_lengths(points, line, mosaic.output_crs)
     drawn, inferred, evidence = geometry["sums"].T
-    return table_of(
+    on_grid = shapely.linestrings(positions, indices=line) if len(counts) else np.empty(0, object)
+    table = table_of(
         shapely.linestrings(points, indices=line) if len(counts) else [],
         u=ids[ends[:, 0]],
         v=ids[ends[:, 1]],
@@ -167,6 +172,7 @@ def _edges(
         bridged_m=length * np.minimum(inferred / drawn, 1),
         component=topology.component[ends[:, 0]],
     )
+    return table, on_grid
 
 
 def _off_straights(positions: Floats, line: Ints, resolution: float) -> Bools:

@@ -12,7 +12,7 @@ from tiledroads.geo.box import Box
 from tiledroads.jobs.roads.fit import Clusters
 from tiledroads.jobs.roads.options import RoadOptions
 from tiledroads.jobs.roads.tiles import details
-from tiledroads.kernels import collar, fuzzy
+from tiledroads.kernels import fuzzy
 from tiledroads.kernels.arrays import Bytes, bounds, round_up, translate, trim
 from tiledroads.kernels.shape_model import ShapeModel
 
@@ -23,7 +23,6 @@ MOST_LIFT = 2.0
 
 _LEVELS_PER_LOGIT = 16
 _PROBABILITY = np.rint(255 * expit((np.arange(256) - 128) / _LEVELS_PER_LOGIT)).astype(np.uint8)
-_COLLAR_REACH = round_up(collar.REACH, ALIGN)
 
 
 class Evidence(Protocol):
@@ -52,14 +51,11 @@ class ColourEvidence:
     """Membership of the road clusters: the published method."""
 
     table: Bytes
-    reach = _COLLAR_REACH
+    reach = 0
     planes = 1
 
     def __call__(self, box: Box, planes: Bytes) -> Bytes:
-        valid = trim(collar.without_collar(planes[:3], planes[3].view(bool)), self.reach)
-        return _marked(
-            fuzzy.look_up(self.table, trim(planes[:3], self.reach)), valid.view(np.uint8)
-        )
+        return _marked(fuzzy.look_up(self.table, planes[:3]), planes[3])
 
 
 @dataclass(frozen=True)
@@ -73,7 +69,7 @@ class ShapeEvidence:
 
     @property
     def reach(self) -> int:
-        return _COLLAR_REACH + self.model.preparation_reach + round_up(self.model.context, ALIGN)
+        return self.model.preparation_reach + round_up(self.model.context, ALIGN)
 
     @property
     def planes(self) -> int:
@@ -92,9 +88,7 @@ class ShapeEvidence:
 
     def _of_imagery(self, box: Box, planes: Bytes) -> Bytes:
         image, context = planes[:3], self.model.context
-        valid = collar.without_collar(image, planes[3].view(bool))
-        cells = trim(image, _COLLAR_REACH), trim(valid, _COLLAR_REACH)
-        prepared = self.model.prepare(*cells, self.reach - _COLLAR_REACH - context)
+        prepared = self.model.prepare(image, planes[3].view(bool), self.reach - context)
         # One logit more all round, to interpolate up to the edge.
         logit, more = self.model.predict(prepared, box.grown(context).corner, context - 2)
         logit = trim(logit, context // 2 - 1) + np.float32(self.offset)
@@ -104,7 +98,7 @@ class ShapeEvidence:
         levels = np.rint(logit * _LEVELS_PER_LOGIT + 128).clip(0, 255).astype(np.uint8)
         doubled = cv2.resize(levels, None, fx=2, fy=2, interpolation=cv2.INTER_LINEAR_EXACT)
         road = translate(trim(doubled, 2), _PROBABILITY)
-        evidence = _marked(road, trim(valid, self.reach).view(np.uint8))
+        evidence = _marked(road, trim(planes[3], self.reach))
         if more is None:
             return evidence
         return np.stack([evidence[0], details.packed(trim(more, context // 4))])

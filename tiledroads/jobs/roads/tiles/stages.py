@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Literal, Self
 
 import cv2
@@ -11,6 +10,8 @@ import numpy as np
 from tiledroads.engine.checkpoints import Arrays, TileCache
 from tiledroads.engine.layers import ALIGN, Layer, Region, Task, gather
 from tiledroads.geo.box import Box
+from tiledroads.geo.rasters import origins
+from tiledroads.geo.rasters.compose import View
 from tiledroads.geo.rasters.mosaic import Mosaic
 from tiledroads.jobs.records import RegionRecords, coverage_record, overview_record, picture_record
 from tiledroads.jobs.roads.fit import Fit
@@ -61,9 +62,12 @@ class Stages:
             return "mask"
         return "surface" if self.to_evidence.planes > 1 else "image"
 
-    def layers(self, region: Region) -> tuple[Layer, Layer, Layer]:
-        """The mask, the evidence and the imagery."""
-        image = Layer.read(partial(self.mosaic.read, stretch=self.stretch), region, halo=self.halo)
+    def view(self, region: Region) -> View:
+        return self.mosaic.view(region.core.grown(self.halo), self.stretch)
+
+    def layers(self, region: Region, view: View | None = None) -> tuple[Layer, Layer, Layer]:
+        """The mask, the evidence and the imagery. The region is read, unless `view` holds it."""
+        image = Layer((view or self.view(region)).planes, region, self.halo)
         kernel = self.cache.around(self.to_evidence) if self.cache else self.to_evidence
         evidence = image.map(kernel, reach=self.to_evidence.reach, planes=self.to_evidence.planes)
         return evidence.map(self.to_mask, reach=self.to_mask.reach, planes=1), evidence, image
@@ -78,9 +82,16 @@ class RoadTiles:
     """Of "mask", "membership" and "overview"."""
 
     def __call__(self, region: Region) -> list[Task]:
-        layers = self.stages.layers(region)
+        view = self.stages.view(region)
+        layers = self.stages.layers(region, view)
+        sources = origins.record(self.stages.mosaic, view, region.core)
+
+        def record(tile: Box, *blocks: Bytes) -> Arrays:
+            is_first = tile.corner == region.core.corner
+            return self.record(tile, *blocks) | (sources if is_first else {})
+
         needs_image = self.stages.widths_from == "image" or "overview" in self.pictures
-        return gather(self.record, *layers[: 2 + needs_image], reach=self.stages.to_graph.reach)
+        return gather(record, *layers[: 2 + needs_image], reach=self.stages.to_graph.reach)
 
     def record(self, tile: Box, *layers: Bytes) -> Arrays:
         """What is kept of a tile, from its mask, evidence and image with `to_graph.reach` round."""
