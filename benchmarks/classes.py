@@ -1,6 +1,6 @@
 """The accuracy of `landcover` and `texture`.
 
-python benchmarks/classes.py [landcover labels textures response streets]
+python benchmarks/classes.py [landcover labels laser textures response streets]
 """
 
 import sys
@@ -10,6 +10,7 @@ from typing import Any
 
 import cv2
 import geopandas as gpd
+import laspy
 import numpy as np
 import rasterio
 from data import DATA, load_judge, require_data
@@ -19,6 +20,7 @@ import tiledroads
 
 LAND, TEXTURES = DATA / "landcover", DATA / "textures"
 METHODS = ("combined", "gmrf", "binomial", "glcm", "laws")
+PUBLISHED = {"method": "maximum-likelihood"}
 STREETS = {"window": 5, "smooth": 5}
 
 
@@ -37,7 +39,7 @@ def write_like(model: Path, path: Path, plane: Any) -> Path:
 
 
 def accuracy(training: Any, scored: Any, **options: Any) -> float:
-    options = {"heights": LAND / "heights.tif", **options}
+    options = {"heights": LAND / "heights.tif", **PUBLISHED, **options}
     found = tiledroads.landcover(LAND / "image.tif", training=training, **options).to_numpy()
     truth = read(LAND / "truth.tif")
     return float((found == truth)[scored & (truth > 0)].mean())
@@ -53,7 +55,7 @@ def landcover(folder: Path) -> None:
     raw = {"smooth": 0, "min_size": 0}
     plain = {"no_shadows": True, "no_index": True, **raw}
     variants: dict[str, dict[str, Any]] = {
-        "Default": {},
+        "`maximum-likelihood`": {},
         "Without heights": {"heights": None},
         "`--no-shadows`": {"no_shadows": True},
         "Without heights, `--no-shadows`": {"heights": None, "no_shadows": True},
@@ -64,6 +66,10 @@ def landcover(folder: Path) -> None:
         "`--method minimum-distance`": {"method": "minimum-distance"},
         "`--method parallelepiped`": {"method": "parallelepiped"},
     }
+    for heights in LAND / "heights.tif", None:
+        for name in "left", "right":
+            score = accuracy(folder / f"{name}.tif", ~halves[name], method="auto", heights=heights)
+            print(f"auto, {'with' if heights else 'without'} heights, {name}: {score:.3f}")
     print(f"| Trained on the half at the | {' | '.join(halves)} |\n|---|---|---|---|---|")
     for title, options in variants.items():
         scores = [accuracy(folder / f"{n}.tif", ~half, **options) for n, half in halves.items()]
@@ -94,6 +100,25 @@ def labels(folder: Path) -> None:
         print(f"| {title} | {' | '.join(scores)} |")
 
 
+def laser(folder: Path) -> None:
+    """The first map from an unclassified copy, against the class of the top echo in each 0.4 m."""
+    cloud = laspy.read(LAND / "lidar/77055_627760.laz")
+    ours = np.zeros(256, int)
+    ours[[6, 5, 4, 3, 2]] = 1, 2, 3, 3, 4
+    true = ours[cloud.classification]
+    cloud.classification[:] = 1
+    cloud.write(folder / "unclassified.laz")
+    for name in "rgb", "infrared":
+        image = LAND / f"lidar/{name}.tif"
+        found = tiledroads.landcover(image, heights=folder / "unclassified.laz").to_numpy()
+        with rasterio.open(image) as source:
+            pixels = np.array(rasterio.transform.rowcol(source.transform, cloud.x, cloud.y))
+        downwards = np.argsort(-np.asarray(cloud.z), kind="stable")
+        tops = downwards[np.unique(pixels[:, downwards] // 2, axis=1, return_index=True)[1]]
+        tops = tops[true[tops] > 0]
+        print(f"{name}: {(found[*pixels[:, tops]] == true[tops]).mean():.1%}")
+
+
 def error(mosaic: Path = TEXTURES / "mosaic.tif", **options: Any) -> str:
     given = {
         "training": TEXTURES / "training.truth.tif",
@@ -106,7 +131,7 @@ def error(mosaic: Path = TEXTURES / "mosaic.tif", **options: Any) -> str:
 
 
 def textures(folder: Path) -> None:
-    for method in METHODS:
+    for method in ("auto", "backbone", *METHODS):
         print(method, error(method=method))
 
 
@@ -173,7 +198,9 @@ def streets(folder: Path) -> None:
 
 if __name__ == "__main__":
     require_data()
-    parts = {part.__name__: part for part in (landcover, labels, textures, response, streets)}
+    parts = {
+        part.__name__: part for part in (landcover, labels, laser, textures, response, streets)
+    }
     for asked in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as scratch:
             parts[asked](Path(scratch))

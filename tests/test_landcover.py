@@ -36,6 +36,7 @@ class Land:
 
     def classify(self, source=None, output=None, **options):
         options = {"training": self.training, "heights": self.heights, **options}
+        options.setdefault("method", "maximum-likelihood")
         return tiledroads.landcover(self.file if source is None else source, output, **options)
 
     def accuracy(self, source=None, **options):
@@ -75,11 +76,9 @@ def test_shadow_subclasses_keep_a_class_out_of_the_one_between(tmp_path):
         truth == 1, 3, 45
     )
     files = write(tmp_path / "a.tif", grey.astype("f4")), write(tmp_path / "b.tif", truth)
+    given = {"training": files[1], "method": "maximum-likelihood", **RAW}
     split, whole = (
-        (
-            tiledroads.landcover(files[0], training=files[1], no_shadows=off, **RAW).to_numpy()
-            == truth
-        )
+        (tiledroads.landcover(files[0], no_shadows=off, **given).to_numpy() == truth)
         for off in (False, True)
     )
     assert split.mean() > whole.mean() + 0.05
@@ -172,7 +171,7 @@ def test_the_output_has_the_sources_grid_and_the_labels_values(land, tmp_path, p
     source = write(tmp_path / "in.tif", image.astype(dtype), nodata=0, **place)
     labels = write(tmp_path / "labels.tif", values[land.labels], **place)
     output, chances = tmp_path / "out.tif", tmp_path / "chances.tif"
-    tiledroads.landcover(source, output, training=labels, probability=chances)
+    tiledroads.landcover(source, output, training=labels, probability=chances, method="context")
     with rasterio.open(source) as given, rasterio.open(output) as written:
         assert (written.crs, written.transform) == (given.crs, given.transform)
         assert (written.nodata, written.colormap(1)[3110][3]) == (0, 255)
@@ -211,6 +210,7 @@ def test_an_imperfect_layer_in_another_crs_keeps_its_names(land, run, tmp_path):
         "labels.gpkg",
         "--class-column",
         "KIND",
+        "--method=maximum-likelihood",
     )
     code, out, _ = run("landcover", *given, "-o", "a.tif", "--report", "a.html", "--json")
     result, names = json.loads(out), ["<b>Bäume & co", "Buildings", "Grass", "Pavement"]
@@ -241,9 +241,8 @@ def test_spellings_and_codes_in_a_layer(land, caplog):
     is_grass = kinds == "Grass"
     assert names(np.where(is_grass, "3.1", "1.2")) == [(1, "1.2"), (2, "3.1")]
     assert names(np.where(is_grass, 310000, 7)) == [(1, "310000"), (2, "7")]
+    assert names(kinds.map({"Grass": 0, "Buildings": 5})) == [(0, "0"), (5, "5")]
     assert not caplog.text
-    assert names(kinds.map({"Grass": 0, "Buildings": 5, "Pavement": 9})) == [(5, "5"), (9, "9")]
-    assert "8 shape(s) of class 0" in caplog.text
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -397,7 +396,7 @@ def test_refusals_name_their_cause(land, run):
         code, _, error = run("landcover", land.file, *given, *arguments.split())
         assert code == 2 and cause in error, (arguments, error)
     assert "flat.tif has one value" in run("landcover", "flat.tif", *given)[2]
-    assert "--training" in run("landcover", land.file, "-o", "out.tif")[2]
+    assert "--training" in run("landcover", land.file, "-o", "out.tif", "--shrink", "2")[2]
     assert json.loads(run("landcover", land.file, *given, "--dry-run", "--json")[1])["tiles"] == 1
     assert not list(Path().glob("out.*"))
 

@@ -77,6 +77,10 @@ class Zones:
     def __len__(self) -> int:
         return len(self.outlines)
 
+    def reaches(self, box: Box) -> bool:
+        """Whether a box may hold part of a zone."""
+        return bool(len(self.index.query(shapely.box(*box))))
+
     def counts(self, positions: Floats, categories: Ints | None = None, count: int = 1) -> Ints:
         """How many of the (point, 2) positions lie in each zone, as (zone, category).
 
@@ -158,7 +162,8 @@ class Zones:
         self, item: Ints, zone: Ints, amounts: Floats, categories: Ints | None, count: int
     ) -> Floats:
         sums = np.zeros((len(self), count))
-        np.add.at(sums, (zone, 0 if categories is None else np.asarray(categories)[item]), amounts)
+        kinds = np.zeros_like(zone) if categories is None else np.asarray(categories, int)[item]
+        np.add.at(sums, (zone, kinds), amounts)
         return sums
 
 
@@ -207,7 +212,7 @@ def _on_grid(outlines: Shapes, crs: CRS | None, mosaic: Mosaic) -> Shapes:
 
     def to_grid(points: Floats) -> Floats:
         on_map = near_longitude(reproject(points, crs, grid.crs), grid.crs, middle)
-        return grid.to_pixels(on_map) + _NUDGE
+        return np.asarray(grid.to_pixels(on_map) + _NUDGE)
 
     placed = shapely.transform(near if crs == grid.crs else _dense(near), to_grid)
     return _joined(shapely.make_valid(placed), zone[order], len(outlines))

@@ -120,6 +120,23 @@ def discriminants(features: Floats, classes: Ints, most: int) -> Floats:
     return np.asarray(np.linalg.eigh(scatter)[1][:, ::-1][:, :most].T @ whiten * gain)
 
 
+def principal_axes(features: Floats, most: int) -> Floats:
+    """(direction, feature): where the features vary most."""
+    return np.asarray(np.linalg.eigh(np.cov(features))[1][:, ::-1][:, :most].T)
+
+
+def linear_discriminant(features: Floats, classes: Ints, count: int) -> tuple[Floats, Floats]:
+    """The (class, feature) weights and the offsets that give each class's log-likelihood.
+
+    The classes are Gaussians with one covariance, which suits many features and few samples.
+    """
+    means = np.array([features[:, classes == at].mean(axis=1, dtype=float) for at in range(count)])
+    covariance = np.cov(features - means.T.astype(features.dtype)[:, classes])
+    covariance += (0.01 * covariance.diagonal().mean() + 1e-9) * np.eye(len(features))
+    weights = np.linalg.solve(covariance, means.T).T
+    return weights, -(weights * means).sum(axis=1) / 2
+
+
 def inliers(features: Floats, classes: Ints, share: float) -> Bools:
     """All but those samples, up to `share` of each class, that look most like another class.
 

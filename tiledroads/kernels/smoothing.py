@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from tiledroads.kernels.arrays import Bools, Bytes, Ints, spans, trim
+from tiledroads.kernels.arrays import Bools, Bytes, Ints, round_up, spans, trim
+from tiledroads.kernels.windows import MAX_STRIDE
 
 ROUNDS = 3
 _DOUBT = 5
@@ -16,12 +17,18 @@ _PAIR = np.ones((2, 2), np.uint8)
 
 @dataclass(frozen=True)
 class Smoothing:
+    """Averages probabilities over `window` pixels, and removes patches under `min_size` pixels."""
+
     window: int
     min_size: int
 
     @property
     def reach(self) -> int:
         return self.window // 2 + (self.min_size // 2 + 3 + _FILL if self.min_size else 0)
+
+    def halo(self, model_reach: int) -> int:
+        """The pixels to read round a tile, for this and a model that reaches so far."""
+        return round_up(model_reach + self.reach, MAX_STRIDE)
 
     def __call__(self, probabilities: Bytes, valid: Bools) -> tuple[Bytes, Bytes]:
         """Classes from 1, and smoothed probabilities, both less `reach`. No-data is 0."""

@@ -1,19 +1,21 @@
 """One block of a class map as Delaunay triangles, merged by class into polygons."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
 from scipy.spatial import Delaunay
 
-from tiledroads.kernels.arrays import Bools, Floats, Ints, least_by, spans, trim
+from tiledroads.kernels.arrays import Bools, Floats, Ints, least_by, trim
 from tiledroads.kernels.graphs import components
 
 REACH = 2
 STEP = 4
 """A border between classes gets a vertex this often. Blocks start on multiples of it."""
+LATTICE = 2.0**-20
+"""All vertices lie on multiples of this, in pixels, so that moving a block rounds none of them."""
 _SLIVER = 5
 _CENTRE = np.array([0.5, 0.5001])
 """Of a pixel, just off the diagonal that two triangles may share."""
@@ -25,12 +27,38 @@ class Pieces:
 
     polygons: NDArray[Any]
     classes: Ints
-    heights: Floats
-    """(piece, 2): the sum of the heights that are known, and their number."""
     touching: Ints
     """(pair, 2) pieces that share an edge."""
-    sides: Ints
-    """(4, pixel): the piece along the top, left, bottom and right side, or -1."""
+    sides: tuple[Floats, ...]
+    """For the top, left, bottom and right side, the edges on it in order: (start, stop, piece)."""
+
+    @classmethod
+    def of(cls, polygons: NDArray[Any], classes: Ints, side: int) -> Self:
+        """From polygons that do not overlap, in a block of `side` pixels."""
+        starts, stops, owners = _edges(polygons)
+        sides = []
+        for axis, line in (0, 0), (1, 0), (0, side), (1, side):
+            is_on = (starts[:, axis] == line) & (stops[:, axis] == line)
+            along = np.sort([starts[is_on, 1 - axis], stops[is_on, 1 - axis]], axis=0)
+            sides.append(np.vstack([along, owners[is_on]]).T[np.argsort(along[0])])
+        return cls(polygons, classes, touching(polygons), tuple(sides))
+
+
+def touching(polygons: NDArray[Any]) -> Ints:
+    """The (pair, 2) polygons that share an edge. Neighbours must have the same vertices on it."""
+    starts, stops, owners = _edges(polygons)
+    order = np.lexsort((middles := starts + stops).T)
+    shared = np.flatnonzero((np.diff(middles[order], axis=0) == 0).all(axis=1))
+    pairs = np.column_stack([owners[order[shared]], owners[order[shared + 1]]])
+    return np.unique(pairs[pairs[:, 0] != pairs[:, 1]], axis=0)
+
+
+def _edges(polygons: NDArray[Any]) -> tuple[Floats, Floats, Ints]:
+    """The start and the end of every edge, and its polygon."""
+    rings, owners = shapely.get_rings(polygons, return_index=True)
+    points, ring = shapely.get_coordinates(rings, return_index=True)
+    is_edge = (np.diff(ring) == 0) & np.diff(points, axis=0).any(axis=1)
+    return points[:-1][is_edge], points[1:][is_edge], owners[ring[1:]][is_edge]
 
 
 def vertices(classes: NDArray[Any]) -> Bools:
@@ -54,8 +82,8 @@ def vertices(classes: NDArray[Any]) -> Bools:
     return np.asarray(chosen)
 
 
-def pieces_of(classes: NDArray[Any], heights: Floats) -> Pieces:
-    """`heights` cover the block alone, and are NaN where unknown."""
+def pieces_of(classes: NDArray[Any]) -> Pieces:
+    """The polygons of a square block of classes, which has REACH round it. 0 is no data."""
     points, inner = np.argwhere(vertices(classes)), trim(classes, REACH)
     mesh = Delaunay(points)
     count, side = len(mesh.simplices), len(inner)
@@ -84,30 +112,10 @@ def pieces_of(classes: NDArray[Any], heights: Floats) -> Pieces:
     taken = np.zeros(len(sizes), np.int64)
     taken[part[own[edges]]] = kind[other[edges]]
     kind = np.where(taken[part] > 0, taken[part], kind)
-    is_inside, part = merged()
+    is_inside = merged()[0]
     ends = points[mesh.simplices[:, [[1, 2], [2, 0], [0, 1]]].reshape(-1, 2)]
     is_border = ~is_inside & (own > other)
     faces = shapely.get_parts(shapely.polygonize(shapely.linestrings(ends[is_border])))
     inside = mesh.find_simplex(shapely.get_coordinates(shapely.point_on_surface(faces)))
     faces, inside = faces[kind[inside] > 0], inside[kind[inside] > 0]
-    numbers = np.full(part.max() + 1, -1)
-    numbers[part[inside]] = np.arange(len(faces))
-    piece = numbers[part]
-
-    known = np.isfinite(heights.ravel()) & (piece[holder] >= 0)
-    under = piece[holder][known]
-    sums = [np.bincount(under, w, len(faces)) for w in (heights.ravel()[known], None)]
-    pairs = piece[np.column_stack([own, other])[is_border & (other >= 0)]]
-    touching = np.unique(pairs[(pairs >= 0).all(axis=1)], axis=0)
-    sides = _sides(ends[other < 0], piece[own[other < 0]], side)
-    return Pieces(faces, kind[inside], np.column_stack(sums).astype(float), touching, sides)
-
-
-def _sides(ends: Ints, pieces: Ints, side: int) -> Ints:
-    low, high = ends.min(axis=1), ends.max(axis=1)
-    edges, is_flat = np.arange(len(ends)), (low[:, 0] == high[:, 0]).astype(int)
-    which = 1 - is_flat + 2 * (low[edges, 1 - is_flat] > 0)
-    edge, pixel = spans(low[edges, is_flat], (high - low).sum(axis=1))
-    sides = np.full((4, side), -1)
-    sides[which[edge], pixel] = pieces[edge]
-    return sides
+    return Pieces.of(faces, kind[inside], side)

@@ -27,7 +27,10 @@ def is_raster(name: object) -> TypeGuard[PathLike]:
 
 
 def paired_blocks(proposal: PathLike, truth: PathLike) -> Iterator[tuple[Masked, Masked]]:
-    """Blocks of both on the truth's grid. A declared no-data value of 0 is left as 0."""
+    """Blocks of both on the truth's grid, masked where they have no data.
+
+    0 is never masked, since road masks declare it only to draw their background transparent.
+    """
     (found_path, *_), (true_path, *_) = expand(proposal), expand(truth)
     with opened(found_path) as found, opened(true_path) as true:
         same_grid = found.shape == true.shape and found.transform.almost_equals(
@@ -45,6 +48,15 @@ def paired_blocks(proposal: PathLike, truth: PathLike) -> Iterator[tuple[Masked,
             )
         for box in Box(0, 0, *true.shape).split(2048):
             yield _read(found, box), _read(true, box)
+
+
+def zero_is_class(*rasters: PathLike) -> bool | None:
+    """Whether 0 is a class, by their no-data values. None if none of them declares one."""
+    declared = set()
+    for raster in rasters:
+        with opened(expand(raster)[0]) as dataset:
+            declared |= {dataset.nodata} - {None}
+    return 0 not in declared if declared else None
 
 
 def _source_nodata(dataset: Any) -> dict[str, Any]:
@@ -81,7 +93,9 @@ def one_line(name: str) -> str:
 
 def write_legend(dataset: Any, path: Path, legend: Sequence[Category]) -> None:
     """A GeoTIFF has no place for GDAL's category names, so GIS programs look beside `path`."""
-    dataset.write_colormap(1, {0: (0, 0, 0, 0), **{c.value: (*c.colour, 255) for c in legend}})
+    if dataset.dtypes[0] in ("uint8", "uint16"):  # No other type can have a colour table.
+        colours = {category.value: (*category.colour, 255) for category in legend}
+        dataset.write_colormap(1, {int(dataset.nodata): (0, 0, 0, 0), **colours})
     names = {category.value: category.name for category in legend}
     dataset.update_tags(1, **{f"CLASS_{value}": name for value, name in names.items()})
     root = ElementTree.Element("PAMDataset")

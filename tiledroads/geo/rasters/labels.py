@@ -1,10 +1,9 @@
 """Training labels on the imagery's grid, from a raster or from a GIS layer."""
 
-import logging
 import unicodedata
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -37,11 +36,13 @@ class Drawing(Protocol):
     def reaches(self, box: Box) -> bool: ...
 
     def __call__(self, box: Box) -> Values:
-        """0 where there is no label."""
+        """Each pixel's class plus `Labels.offset`, and 0 where there is no label."""
 
 
 @dataclass(frozen=True)
 class Labels:
+    """The labels to learn from, with the names and colours that they give their classes."""
+
     name: str
     draw: Drawing
     raster: Mosaic | None = None
@@ -50,11 +51,19 @@ class Labels:
     colours: dict[int, Colour] = field(default_factory=dict)
     content: object = None
     """Changes when a GIS layer does."""
+    nodata: float | None = 0
+    """The value of what is unlabelled. None if they have no such value, and 0 is a class."""
+
+    @property
+    def offset(self) -> int:
+        """1 if 0 can be a class, which must then be drawn as something else."""
+        return int(self.nodata != 0)
 
 
 @dataclass(frozen=True)
 class _Raster:
     mosaic: Mosaic
+    offset: int
 
     def reaches(self, box: Box) -> bool:
         return self.mosaic.reaches(box)
@@ -64,21 +73,30 @@ class _Raster:
         name = self.mosaic.sources[0].path
         if any((plane != planes[0]).any() for plane in planes[1:-1]):
             raise InputError(f"{name} is in colour. Give --training one band of class numbers.")
-        return planes[0] if planes.dtype == np.uint8 else checked_values(planes[0], name)
+        if planes.dtype == np.uint8 and not self.offset:
+            return np.asarray(planes[0])
+        values = planes[0] if planes.dtype == np.uint8 else _checked(planes[0], name, self.offset)
+        return np.asarray(values + planes[-1].astype(np.uint16) * self.offset, np.uint16)
 
 
 def raster_labels(named: Any, imagery: Mosaic, options: SceneOptions) -> Labels:
+    """Labels from rasters. 0 is unlabelled in a file that has no other no-data value or mask."""
     mosaic = imagery.overlay(named, options, "labels")
     first = mosaic.sources[0]
     legend = read_legend(first.path, first.access) if first.array is None else ({}, {})
-    return Labels(first.path, _Raster(mosaic), mosaic, *legend)
+    marked = [s for s in mosaic.sources if s.nodata is not None or s.has_mask_band]
+    nodata = marked[0].nodata if marked else 0
+    if marked:
+        sources = (s if s in marked else replace(s, nodata=0) for s in mosaic.sources)
+        mosaic = replace(mosaic, sources=tuple(sources))
+    return Labels(first.path, _Raster(mosaic, int(nodata != 0)), mosaic, *legend, nodata=nodata)
 
 
-def checked_values(values: NDArray[Any], name: str) -> Values:
-    if (odd := (values < 0) | (values > MAX_VALUE) | (values != np.rint(values))).any():
+def _checked(values: NDArray[Any], name: str, offset: int) -> Values:
+    if (odd := (values < 0) | (values > MAX_VALUE - offset) | (values != np.rint(values))).any():
         raise InputError(
-            f"{name} holds the label {values[odd][0]:.10g}. Number the classes from 1 to "
-            f"{MAX_VALUE:,}, with 0 or no-data for what is unlabelled."
+            f"{name} holds the label {values[odd][0]:.10g}. Give the classes whole numbers up to "
+            f"{MAX_VALUE - offset:,}, and make what is unlabelled no-data or blank."
         )
     return values.astype(np.uint16)
 
@@ -97,34 +115,37 @@ class _Shapes:
             for value, tree in self.classes.items()
             for shape in tree.geometries[tree.query(shapely.box(*box))]
         ]
-        drawn = np.zeros(box.shape, np.uint16)
-        if near:
-            near.sort(key=lambda pair: -pair[0].area)
-            features.rasterize(near, out=drawn, transform=Affine(0, 1, box.top, 1, 0, box.left))
-        return drawn
+        return rasterised(sorted(near, key=lambda pair: -pair[0].area), box, np.uint16)
+
+
+def rasterised(shapes: list[tuple[Any, int]], box: Box, dtype: type) -> NDArray[Any]:
+    """Shapes on the grid, each drawn with its number, in their order. The rest of the box is 0."""
+    drawn: NDArray[Any] = np.zeros(box.shape, dtype)
+    if shapes:
+        features.rasterize(shapes, out=drawn, transform=Affine(0, 1, box.top, 1, 0, box.left))
+    return drawn
 
 
 def layer_labels(layer: Any, column: str | None, imagery: Mosaic) -> Labels:
+    """Labels from the shapes of a GIS layer. Those with a blank in `column` are left out."""
     name = layer if isinstance(layer, str) else "The training layer"
     frame = read_features(layer, "polygons", "lines", "points")
     if not len(frame):
         raise InputError(f"{name} is empty. Give --training a layer with shapes of each class.")
     column = _column(frame, column, name)
     numbers, names = _numbered([_word(cell) for cell in frame[column]])
-    values = checked_values(np.nan_to_num(numbers), f"{name}, in its column {column},")
-    if zeros := np.count_nonzero(numbers == 0):
-        logging.getLogger("tiledroads").warning(
-            f"{name} has {zeros:,} shape(s) of class 0, which count as unlabelled. "
-            "If 0 is a class, give it another number or a name."
-        )
+    offset = int((numbers == 0).any())
+    values = _checked(np.nan_to_num(numbers), f"{name}, in its column {column},", offset)
+    values[np.isfinite(numbers)] += offset
     shapes, crs = frame.geometry, imagery.source_crs
     classes = {
         int(value): on_grid(shapes[values == value], imagery.grid, crs)
         for value in np.unique(values[values > 0])
     }
-    content = values.tobytes(), shapes.to_wkb().tolist(), str(shapes.crs)
-    names = {value: names.get(value, str(value)) for value in classes}
-    return Labels(name, _Shapes(classes), names=names, content=content)
+    content = values.tobytes(), offset, shapes.to_wkb().tolist(), str(shapes.crs)
+    names = {code - offset: names.get(code, str(code - offset)) for code in classes}
+    nodata = None if offset else 0
+    return Labels(name, _Shapes(classes), names=names, content=content, nodata=nodata)
 
 
 def _word(cell: Any) -> str:

@@ -15,6 +15,10 @@ def _summary(totals: Totals) -> list[str]:
     ]
     if "segment_count" in totals:
         lines.append(f"{totals['segment_count']:,} segments")
+    if "zone_count" in totals:
+        lines.append(f"{totals['zone_count']:,} zones")
+    if "method" in totals:
+        lines.append(f"Method {totals['method']}")
     if "held_out" in totals:
         lines.append(f"Accuracy on held-out labels {totals['held_out']['overall_accuracy']:.3f}")
     return lines
@@ -25,7 +29,7 @@ COMMANDS = [
         "landcover",
         LandcoverOptions,
         "Classify land cover from imagery and heights.",
-        "scene.tif --training labels.gpkg --heights dsm.tif -o cover.tif",
+        "scene.tif --training labels.gpkg --heights laser/ -o cover.tif",
         _summary,
         estimate="estimate_landcover",
     ),

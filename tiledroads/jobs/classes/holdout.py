@@ -1,5 +1,6 @@
-"""Accuracy on labels that lie apart from those that were learnt from."""
+"""Accuracy on labels that lie apart from those that were learnt from, which chooses the method."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -8,15 +9,44 @@ import numpy as np
 
 from tiledroads.assess.classes import ClassScore, Pairs, score_classes
 from tiledroads.errors import InputError
-from tiledroads.jobs.classes.plan import Model, Planes
+from tiledroads.geo.box import Box
+from tiledroads.jobs.classes.plan import Model
 from tiledroads.jobs.classes.sample import Sample
 from tiledroads.jobs.classes.tiles import Mapper
-from tiledroads.kernels.arrays import Floats, Ints
+from tiledroads.kernels.arrays import Bytes, Ints
 
 FOLDS = 3
+_LEAST_GAIN, _LEAST_SHARE_OF_ERRORS = 0.001, 0.03
+"""What a slower method must gain in accuracy, and put right of the errors, to be chosen."""
+
+Learner = Callable[[Sample], Model]
+"""Fits a model to a sample, or to a part of it."""
 
 
-def held_out_score(sample: Sample, learn: Callable[[Sample], Model]) -> ClassScore | None:
+def best_method(
+    sample: Sample, methods: list[tuple[str, Learner]]
+) -> tuple[str, Learner, dict[str, ClassScore]]:
+    """The method that does best on held-out labels, and the scores of those that were tried.
+
+    `methods` runs from fast to slow. The first stands if the labels are too few to hold any out.
+    """
+    name, learn = methods[0]
+    scores: dict[str, ClassScore] = {}
+    to_beat = -1.0
+    for other, learner in methods:
+        if to_beat < 1 and (score := held_out_score(sample, learner)):
+            scores[other] = score
+            if (accuracy := score.overall_accuracy) > to_beat:
+                name, learn = other, learner
+                to_beat = accuracy + max(_LEAST_GAIN, _LEAST_SHARE_OF_ERRORS * (1 - accuracy))
+        if not scores:
+            return name, learn, scores
+    tried = ", ".join(f"{key} {score.overall_accuracy:.3f}" for key, score in scores.items())
+    logging.getLogger("tiledroads").info(f"Using {name}. Accuracy on held-out labels: {tried}")
+    return name, learn, scores
+
+
+def held_out_score(sample: Sample, learn: Learner) -> ClassScore | None:
     """Each class's labels are cut into strips, and each strip is mapped by a model of the rest.
 
     Samples count by the pixels that they stand for. None if the labels are too few to spare any.
@@ -29,9 +59,9 @@ def held_out_score(sample: Sample, learn: Callable[[Sample], Model]) -> ClassSco
             model = learn(sample.where(sample.is_trusted & (strips != strip)))
         except InputError:
             return None
-        mapper = Mapper(plan.training, model, plan.smoothing, plan.halo)
-        mapped = sample.where(strips == strip).measure(partial(_mapped, mapper), plan.halo)
-        found[strips == strip] = mapped[0] - 1
+        mapper, groups = Mapper(plan.training, model, plan.smoothing), sample.where(strips == strip)
+        mapped = sample.engine.each(partial(_mapped, mapper), groups.groups())
+        found[strips == strip] = np.concatenate(mapped) - 1
     weights = sample.pixels / np.bincount(sample.classes)
     pairs: Pairs = Counter()
     for (true, proposed), count in Counter(zip(sample.classes, found, strict=True)).items():
@@ -50,6 +80,7 @@ def _strips(sample: Sample) -> Ints:
     return strips
 
 
-def _mapped(mapper: Mapper, rows: Ints, columns: Ints, *blocks: Planes) -> Floats:
-    classes = mapper.classify(*blocks)[0]
-    return classes[None, rows - mapper.halo, columns - mapper.halo].astype(float)
+def _mapped(mapper: Mapper, group: tuple[Box, Ints]) -> Bytes:
+    box, positions = group
+    classes = mapper.classify(box, *mapper.scene.read(box.grown(mapper.halo)))[0]
+    return np.asarray(classes[*(positions - box.corner).T])

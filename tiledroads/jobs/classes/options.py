@@ -7,11 +7,13 @@ from typing import Any, ClassVar
 from tiledroads.errors import InputError
 from tiledroads.options import (
     RASTER_FILES,
+    VECTOR_FILES,
     File,
     JobOptions,
     Names,
     Numbers,
     Parsed,
+    Shapes,
     anything,
     choice,
     number,
@@ -19,17 +21,19 @@ from tiledroads.options import (
     option,
     output_file,
     report_file,
+    vector,
 )
 
 
-def _names(value: Any) -> tuple[str, ...]:
+def names(value: Any) -> tuple[str, ...]:
+    """Parses a list, or text with commas."""
     is_list = isinstance(value, Iterable) and not isinstance(value, str)
     return tuple(str(name).strip() for name in (value if is_list else str(value).split(",")))
 
 
 def _class_names(value: Any) -> tuple[str, ...]:
     """As "value=name"."""
-    items = [f"{k}={v}" for k, v in value.items()] if isinstance(value, Mapping) else _names(value)
+    items = [f"{k}={v}" for k, v in value.items()] if isinstance(value, Mapping) else names(value)
     named = [item if "=" in item else f"{at}={item}" for at, item in enumerate(items, 1)]
     pairs = [tuple(map(str.strip, item.split("=", 1))) for item in named]
     if not all(key.isdecimal() and name for key, name in pairs):
@@ -48,11 +52,17 @@ class ClassOptions(JobOptions):
     probability: File = output_file(
         RASTER_FILES, "OUT.tif", "Also write a band of probabilities for each class.")
     report: File = report_file()
+    zones: Shapes = option(
+        None, vector, "POLYGONS", "Output",
+        "Districts or parcels, in any CRS, to sum the area of each class in.", "input")
+    zone_table: File = output_file(
+        (".csv", *VECTOR_FILES), "OUT.csv",
+        "Where those sums go: a table, or a vector file. Default: OUT.zones.csv beside the output.")
     bands: Numbers = option(
         None, numbers(1000), "1,2,3,4", "Imagery",
         "Band numbers, from 1. Default: all but a real alpha band.")
     asset: Names = option(
-        None, _names, "NAME", "Imagery",
+        None, names, "NAME", "Imagery",
         "The STAC asset to read, or one for each band. Default: the visual one.")
     seed: int = option(
         0, number(0, 2**32 - 1, whole=True), "N", "Run",
@@ -63,7 +73,7 @@ class ClassOptions(JobOptions):
         "run")
     training: Any = option(
         None, anything, "LABELS", "Training",
-        "A raster of class numbers, with 0 where unlabelled, or a GIS layer. Any grid or CRS.",
+        "A raster of class numbers, with no-data where unlabelled, or a GIS layer. Any CRS.",
         "input")
     class_column: str | None = option(
         None, str, "NAME", "Training",
@@ -92,5 +102,7 @@ class ClassOptions(JobOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.training is None:
-            raise InputError("Name the labels to learn from, as in --training labels.gpkg.")
+        if self.zone_table is not None and self.zones is None:
+            raise InputError("--zone-table holds the sums for each zone. Give --zones too.")
+        if self.zones is not None and self.zone_table is None and self.output is not None:
+            self.zone_table = f"{self.output.rpartition('.')[0]}.zones.csv"

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Protocol
 
-import numpy as np
 from numpy.typing import NDArray
 
 from tiledroads.engine.checkpoints import fingerprints_of
@@ -21,7 +20,7 @@ from tiledroads.geo.rasters.labels import Labels, raster_labels
 from tiledroads.geo.rasters.mosaic import Mosaic
 from tiledroads.jobs.classes.options import ClassOptions
 from tiledroads.jobs.size import check_tile_count
-from tiledroads.kernels.arrays import Bytes, round_up
+from tiledroads.kernels.arrays import Bytes
 from tiledroads.kernels.smoothing import Smoothing
 from tiledroads.kernels.windows import MAX_STRIDE
 
@@ -33,15 +32,24 @@ Planes = NDArray[Any]
 
 
 class Model(Protocol):
-    def __call__(self, *blocks: Planes) -> Bytes:
-        """(class, row, column) probabilities out of 255, of the blocks' size."""
+    @property
+    def reach(self) -> int:
+        """How many pixels away a pixel can change the probabilities."""
+
+    def __call__(self, box: Box, *blocks: Planes) -> Bytes:
+        """(class, row, column) probabilities out of 255, from a scene's blocks over `box`.
+
+        A pixel with none at all is no-data.
+        """
 
 
 @dataclass(frozen=True)
 class Scene:
+    """The imagery, and what else a model looks at."""
+
     imagery: Mosaic
     more: tuple[Callable[[Box], Planes], ...] = ()
-    """What else a method reads."""
+    """Readers of other planes on its grid, such as heights."""
 
     @property
     def readers(self) -> tuple[Callable[[Box], Planes], ...]:
@@ -53,16 +61,22 @@ class Scene:
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
+    """All that a run has opened."""
+
     title: str
     options: ClassOptions
     scene: Scene
     training: Scene
-    labels: Labels
+    """The imagery that the labels lie on."""
+    labels: Labels | None
     model_reach: int
+    """That of the first method. Once a model is fitted, its own counts."""
     smoothing: Smoothing
     most_classes: int
     overlays: tuple[Mosaic, ...] = ()
     """The rasters behind `scene.more`."""
+    more_bytes: int = 0
+    """What `scene.more` holds for each pixel, apart from those rasters."""
 
     @property
     def mosaic(self) -> Mosaic:
@@ -70,12 +84,13 @@ class Plan:
 
     @property
     def halo(self) -> int:
-        return round_up(self.model_reach + self.smoothing.reach, MAX_STRIDE)
+        return self.smoothing.halo(self.model_reach)
 
     @cached_property
     def files(self) -> list[Mosaic]:
         """All the rasters that are read."""
-        rasters = self.mosaic, self.training.imagery, self.labels.raster, *self.overlays
+        labels = self.labels.raster if self.labels else None
+        rasters = self.mosaic, self.training.imagery, labels, *self.overlays
         return [mosaic for mosaic in rasters if mosaic is not None]
 
     def regions(self, classes: int = 2) -> list[Region]:
@@ -84,21 +99,21 @@ class Plan:
         check_tile_count(self.mosaic, tile_size)
         return plan_regions(self.mosaic, tile_size, side)
 
-    def recipe(self) -> object:
+    def recipe(self, halo: int) -> object:
         """Of the imagery, only the files that the labels reach decide the model."""
         imagery = self.training.imagery
         taught = [
             fingerprint
             for fingerprint, box in zip(fingerprints_of(imagery), imagery.footprints, strict=True)
-            if self.labels.draw.reaches(box.grown(self.halo + MAX_STRIDE))
+            if not self.labels or self.labels.draw.reaches(box.grown(halo + MAX_STRIDE))
         ]
         fingerprints = taught, [fingerprints_of(mosaic) for mosaic in self.files[2:]]
-        return fingerprints, self.labels.content
+        return fingerprints, self.labels and self.labels.content
 
     @property
     def pixel_bytes(self) -> int:
         mosaics = self.mosaic, *self.overlays
-        return sum((m.sources[0].count + 1) * np.dtype(m.dtype).itemsize for m in mosaics)
+        return self.more_bytes + sum((m.sources[0].count + 1) * m.dtype.itemsize for m in mosaics)
 
 
 def open_imagery(source: Sources, options: ClassOptions) -> tuple[Mosaic, Mosaic]:
@@ -111,8 +126,18 @@ def open_imagery(source: Sources, options: ClassOptions) -> tuple[Mosaic, Mosaic
     return whole.within(options.aoi), whole
 
 
-def open_labels(imagery: Mosaic, options: ClassOptions) -> Labels:
-    named = options.training
+def colour_bands(imagery: Mosaic) -> list[int]:
+    """The places of red, green and blue among the bands: by name, else the first three, or grey."""
+    names, colours = imagery.sources[0].band_names, ("red", "green", "blue")
+    if set(colours) <= set(names):
+        return list(map(names.index, colours))
+    return [0, 1, 2] if imagery.sources[0].count >= 3 else [0, 0, 0]
+
+
+def open_labels(imagery: Mosaic, options: ClassOptions) -> Labels | None:
+    """The labels of --training on the imagery's grid, if there are any."""
+    if (named := options.training) is None:
+        return None
     if not (is_raster(named) or is_xarray(named) or isinstance(named, list | tuple)):
         if not (isinstance(named, str) or hasattr(named, "geometry")):
             raise InputError(

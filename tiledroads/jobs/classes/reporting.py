@@ -9,7 +9,7 @@ from tiledroads.engine.run import Engine
 from tiledroads.geo.box import Box
 from tiledroads.geo.rasters.mosaic import Mosaic
 from tiledroads.jobs.classes.holdout import FOLDS
-from tiledroads.jobs.classes.plan import Plan, Planes
+from tiledroads.jobs.classes.plan import Plan, Planes, colour_bands
 from tiledroads.jobs.classes.result import ClassMap
 from tiledroads.jobs.records import OVERVIEW_SIDE, RegionRecords
 from tiledroads.kernels.arrays import Bytes, Floats, round_up
@@ -19,7 +19,8 @@ from tiledroads.report.page import render
 from tiledroads.report.pictures import painted
 
 _CLOSE_UPS, _SIDE = 2, 384
-_COLOURS = ("red", "green", "blue")
+_NO_SCORE = "The labels are too few to hold any out, so there is no score."
+_NO_LABELS = "This map was made without labels, so there is no score."
 
 
 def report_page(
@@ -44,7 +45,7 @@ def report_page(
     def close_up(tile: Box) -> CloseUp:
         box = tile & Box(*tile.corner, tile.top + _SIDE, tile.left + _SIDE)
         imagery = picture(_colours(mosaic, mosaic.values(box)))
-        places = np.searchsorted([0, *(c.value for c in legend)], result.read(box))
+        places = result.places(box)
         stage = Stage("Imagery", "Stretched for display.", imagery)
         return CloseUp(box, imagery, painted(places, colours), [stage], "Laid over the imagery.")
 
@@ -64,7 +65,7 @@ def report_page(
             backdrop=picture(image),
             overlay=painted(classes, colours),
             close_ups=list(map(close_up, tiles[:: max(len(tiles) // _CLOSE_UPS, 1)][:_CLOSE_UPS])),
-            notice="" if score else "The labels are too few to hold any out, so there is no score.",
+            notice="" if score else _NO_SCORE if plan.labels else _NO_LABELS,
             totals=totals,
             tables=[*([_confusion(score, names)] if score else []), _areas(result)],
             timings=timings,
@@ -86,10 +87,7 @@ def _glance(mosaic: Mosaic, step: int, box: Box) -> Floats:
 
 
 def _colours(mosaic: Mosaic, planes: Planes) -> Floats:
-    names = mosaic.sources[0].band_names
-    unnamed = [0, 1, 2] if len(planes) > 3 else [0, 0, 0]
-    bands = list(map(names.index, _COLOURS)) if set(_COLOURS) <= set(names) else unnamed
-    return planes[[*bands, -1]].astype(np.float32)
+    return planes[[*colour_bands(mosaic), -1]].astype(np.float32)
 
 
 def _confusion(score: ClassScore, names: dict[int, str]) -> Table:

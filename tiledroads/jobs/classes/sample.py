@@ -16,10 +16,11 @@ from tiledroads.geo.box import Box
 from tiledroads.geo.rasters.classes import Category
 from tiledroads.geo.rasters.labels import Labels, Values
 from tiledroads.geo.rasters.reader import BLOCK
-from tiledroads.jobs.classes.legend import legend_of
-from tiledroads.jobs.classes.plan import Plan, Scene
+from tiledroads.jobs.classes.legend import given_names, legend_of
+from tiledroads.jobs.classes.plan import Plan, Planes, Scene
 from tiledroads.kernels.arrays import Bools, Floats, Ints, round_up, trim
 from tiledroads.kernels.classifiers import inliers
+from tiledroads.kernels.radiometry import Stretch
 from tiledroads.kernels.windows import MAX_STRIDE
 
 MIN_SAMPLES = 10
@@ -33,7 +34,10 @@ _log = logging.getLogger("tiledroads")
 
 @dataclass(frozen=True)
 class Sample:
+    """Where the sampled pixels are, and their classes. Their values are read on demand."""
+
     plan: Plan
+    labels: Labels
     engine: Engine
     legend: list[Category]
     pixels: Ints
@@ -44,6 +48,8 @@ class Sample:
     """Places in the legend."""
     is_trusted: Bools
     """False near the border of a label."""
+    ids: Ints
+    """Places in the whole sample, of which this may be a part."""
 
     @property
     def priors(self) -> Floats:
@@ -51,24 +57,46 @@ class Sample:
         return np.asarray(weights / weights.sum())
 
     def where(self, kept: Bools) -> Self:
-        arrays = ("positions", "classes", "is_trusted")
+        """The part that `kept` marks."""
+        arrays = ("positions", "classes", "is_trusted", "ids")
         return replace(self, **{name: getattr(self, name)[kept] for name in arrays})
 
-    def measure(self, function: Callable[..., Floats], reach: int) -> Floats:
-        """Join the (feature, sample) results of `function(rows, columns, *blocks)`."""
+    def groups(self) -> list[tuple[Box, Ints]]:
+        """The positions in each block of the imagery, with a box round them."""
         changes = np.diff(self.positions // BLOCK, axis=0).any(axis=1)
-        groups = np.split(self.positions, np.flatnonzero(changes) + 1)
+        return [
+            (Box(*at.min(axis=0).tolist(), *(at.max(axis=0) + 1).tolist()).snapped(MAX_STRIDE), at)
+            for at in np.split(self.positions, np.flatnonzero(changes) + 1)
+        ]
+
+    def measure(self, function: Callable[..., Floats], reach: int) -> Floats:
+        """Join the (feature, sample) results of `function(rows, columns, *blocks)`.
+
+        The blocks are the scene's, with at least `reach` pixels round those rows and columns.
+        """
         read = partial(_measure, self.plan.training, function, round_up(reach, MAX_STRIDE))
-        return np.concatenate(self.engine.each(read, groups), axis=1)
+        return np.concatenate(self.engine.each(read, self.groups()), axis=1)
+
+    def stretch(self, bands: list[int] | slice = slice(-1)) -> Stretch:
+        """What turns the values of these bands under the labels into bytes."""
+        values = self.measure(values_at, 0)[: self.plan.training.imagery.sources[0].count + 1]
+        if not np.ptp(values[:-1], axis=1).any():
+            raise InputError(
+                f"{self.plan.training.imagery.sources[0].path} has one value under all the labels. "
+                "Check it, and --bands."
+            )
+        low, high = np.percentile(values[bands], [0.1, 99.9]).tolist()
+        return Stretch(low, high) if high > low else Stretch(*np.percentile(values[:-1], [0, 100]))
 
     def require(self, least: int, among: Bools | None = None, of: str = "") -> None:
+        """Refuse classes with fewer than `least` samples, of all or `among` those with `of`."""
         classes = self.classes if among is None else self.classes[among]
         counts = np.bincount(classes, minlength=len(self.legend)).tolist()
         few = [f"{c.name} has {n}" for c, n in zip(self.legend, counts, strict=True) if n < least]
         if few:
             raise InputError(
                 f"A class needs {least} labelled pixels with {of or 'imagery'}, but in "
-                f"{self.plan.labels.name} class {', class '.join(few[:10])}. "
+                f"{self.labels.name} class {', class '.join(few[:10])}. "
                 "Label more of it, or leave it out."
             )
 
@@ -76,13 +104,18 @@ class Sample:
         """Which of the samples, or of those `among` them, to learn from."""
         classes = self.classes if among is None else self.classes[among]
         share = self.plan.options.outliers
-        default = 0.1 if self.plan.labels.raster is None else 0
+        default = 0.1 if self.labels.raster is None else 0
         return inliers(features, classes, default if share is None else share)
 
 
-def draw_sample(plan: Plan, engine: Engine) -> Sample:
-    labels, options = plan.labels, plan.options
-    imagery = plan.training.imagery
+def values_at(rows: Ints, columns: Ints, *blocks: Planes) -> Floats:
+    """The (plane, sample) values of all blocks, each with its plane of validity."""
+    return np.vstack([block[:, rows, columns] for block in blocks], dtype=np.float32)
+
+
+def draw_sample(plan: Plan, labels: Labels, engine: Engine) -> Sample:
+    """Count the labels in each block, choose blocks, and pick pixels of each class in them."""
+    options, imagery = plan.options, plan.training.imagery
     squares = list(filter(labels.draw.reaches, map(imagery.shrunk, imagery.cover(_SCAN, BLOCK))))
     found = engine.each(partial(_count, labels, plan.most_classes), squares)
     counts: dict[Box, Counter[int]] = defaultdict(Counter)
@@ -90,7 +123,7 @@ def draw_sample(plan: Plan, engine: Engine) -> Sample:
     for *block, value, count in (row for square in found for row in square.tolist()):
         counts[Box(*block)][value] = count
         totals[value] += count
-    _check_classes(totals, plan)
+    _check_classes(totals, labels, plan.most_classes)
     quota = min(_MOST_IN_CLASS, _MOST_IN_ALL // len(totals))
     blocks = _choose_blocks(counts, quota, np.random.default_rng(options.seed))
     rates = {value: quota / sum(counts[block][value] for block in blocks) for value in totals}
@@ -101,34 +134,37 @@ def draw_sample(plan: Plan, engine: Engine) -> Sample:
     picked = picked[picked[:, 4] > 0]
     seen = Counter(picked[:, 2].tolist())
     values = sorted(seen if len(seen) > 1 else totals)  # Else they are refused by name, below.
-    legend = legend_of(values, labels, options.class_names)
+    names = labels.names | given_names(options.class_names)
+    legend = legend_of([value - labels.offset for value in values], names, labels.colours)
     classes, is_inner = np.searchsorted(values, picked[:, 2]), picked[:, 3] > 0
     # Points, lines and narrow shapes are all border, and are trusted as they are.
     inner, every = (np.bincount(c, minlength=len(values)) for c in (classes[is_inner], classes))
     is_trusted = is_inner | (inner < np.maximum(every / 5, 10 * MIN_SAMPLES))[classes]
     pixels = np.array([totals[value] * seen[value] // max(drawn[value], 1) for value in values])
-    sample = Sample(plan, engine, legend, pixels, picked[:, :2], classes, is_trusted)
+    ids = np.arange(len(classes))
+    sample = Sample(plan, labels, engine, legend, pixels, picked[:, :2], classes, is_trusted, ids)
     sample.require(MIN_SAMPLES)
-    known = labels.names if labels.raster is None else totals  # A raster's legend may list more.
-    if absent := [str(labels.names.get(value, value)) for value in known if value not in seen]:
+    # A raster's legend may list more classes than it holds.
+    known = labels.names if labels.raster is None else [code - labels.offset for code in totals]
+    if absent := [str(labels.names.get(v, v)) for v in known if v + labels.offset not in seen]:
         _log.warning(f"{labels.name} labels no pixel of the imagery as {', '.join(absent[:20])}.")
     return sample
 
 
-def _check_classes(totals: Counter[int], plan: Plan) -> None:
-    labels = plan.labels
+def _check_classes(totals: Counter[int], labels: Labels, most: int) -> None:
     if not totals:
         raise InputError(
             f"The labels in {labels.name} miss the imagery, or are all 0 or blank. "
             "Check the CRS of both, or give labels of this area."
         )
     if len(totals) == 1:
-        only = labels.names.get(min(totals), min(totals))
+        only = labels.names.get(value := min(totals) - labels.offset, value)
         raise InputError(
-            f"{labels.name} has only the class {only} on the imagery, and 0 is unlabelled. "
-            "Label at least two classes."
+            f"{labels.name} has only the class {only} on the imagery. Label at least two classes."
+            + " 0 is unlabelled, unless the file declares another no-data value."
+            * (labels.raster is not None and not labels.offset)
         )
-    _check_count(len(totals), labels, plan.most_classes)
+    _check_count(len(totals), labels, most)
 
 
 def _check_count(count: int, labels: Labels, most: int) -> None:
@@ -179,7 +215,8 @@ def _pick(
     return np.column_stack([at[0] + block.top, at[1] + block.left, *facts])
 
 
-def _measure(scene: Scene, function: Callable[..., Floats], reach: int, positions: Ints) -> Floats:
-    box = Box(*positions.min(axis=0).tolist(), *(positions.max(axis=0) + 1).tolist())
-    box = box.snapped(MAX_STRIDE).grown(reach)
-    return function(*(positions - box.corner).T, *scene.read(box))
+def _measure(
+    scene: Scene, function: Callable[..., Floats], reach: int, group: tuple[Box, Ints]
+) -> Floats:
+    box = group[0].grown(reach)
+    return function(*(group[1] - box.corner).T, *scene.read(box))

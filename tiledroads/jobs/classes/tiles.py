@@ -20,22 +20,27 @@ class Mapper:
     scene: Scene
     model: Model
     smoothing: Smoothing
-    halo: int
     keeps_probabilities: bool = False
+
+    @property
+    def halo(self) -> int:
+        return self.smoothing.halo(self.model.reach)
 
     def __call__(self, region: Region) -> list[Task]:
         layers = [Layer.read(read, region, halo=self.halo) for read in self.scene.readers]
         return gather(self._record, *layers, reach=self.halo)
 
-    def classify(self, *blocks: Planes) -> tuple[Bytes, Bytes]:
-        """Classes from 1, and their probabilities, without the halo."""
+    def classify(self, box: Box, *blocks: Planes) -> tuple[Bytes, Bytes]:
+        """The classes in a box, from 1, and their probabilities. The blocks have the halo too."""
         spare = self.halo - self.smoothing.reach
-        return self.smoothing(trim(self.model(*blocks), spare), trim(blocks[0][-1], spare) > 0)
+        probabilities = trim(self.model(box.grown(self.halo), *blocks), spare)
+        valid = (trim(blocks[0][-1], spare) > 0) & (probabilities.max(axis=0) > 0)
+        return self.smoothing(probabilities, valid)
 
     def _record(self, tile: Box, *blocks: Planes) -> Arrays:
         if not trim(blocks[0][-1], self.halo).any():
             return {}
-        classes, probabilities = self.classify(*blocks)
+        classes, probabilities = self.classify(tile, *blocks)
         record = picture_record("classes", tile, classes[None])
         if not self.keeps_probabilities:
             return record

@@ -10,9 +10,11 @@ import numpy as np
 
 from tiledroads.errors import InputError
 from tiledroads.geo.box import Box
+from tiledroads.geo.point_clouds import point_cloud_files
 from tiledroads.geo.rasters.mosaic import Mosaic
 from tiledroads.geo.rasters.reader import BLOCK
 from tiledroads.jobs.classes.plan import Planes
+from tiledroads.jobs.landcover.laser import Survey
 from tiledroads.jobs.landcover.options import LandcoverOptions
 from tiledroads.kernels.arrays import Floats
 
@@ -24,7 +26,61 @@ _LOOKS, _MOST_TRIES = 4, 64
 
 
 @dataclass(frozen=True)
-class Heights:
+class LaserHeights:
+    """From point clouds. Called with a box, it gives three of `laser.BANDS`, and validity."""
+
+    survey: Survey
+    terrain: Mosaic | None
+    is_above_ground: bool
+
+    @classmethod
+    def open(cls, paths: list[str], imagery: Mosaic, options: LandcoverOptions) -> Self:
+        terrain = None
+        if options.terrain is not None:
+            terrain = imagery.overlay(options.terrain, options, "heights")
+        survey = Survey.open(paths, imagery, options.ground_window)
+        return cls(survey, terrain, options.heights_are == "above-ground")
+
+    @property
+    def files(self) -> tuple[Mosaic, ...]:
+        return () if self.terrain is None else (self.terrain,)
+
+    def settled(self, imagery: Mosaic, options: LandcoverOptions) -> Self:
+        """With the points gridded, which reads them all."""
+        settled = replace(self, survey=self.survey.gridded(options.workers, options.work_dir))
+        if self.terrain is not None:
+            cell, blocks = self.survey.cell, list(settled.survey.blocks)[:_LOOKS]
+            boxes = [Box(*(cell * side for side in block)) & imagery.extent for block in blocks]
+            errors = [np.zeros(0)]
+            for box in (box & Box(*box.corner, box.top + 1024, box.left + 1024) for box in boxes):
+                own, given = settled.survey.values(box), self.terrain.values(box)
+                errors.append((own[4] - given[0])[own[-1] * given[-1] > 0])
+            if (error := np.concatenate(errors)).size and abs(np.median(error)) > _SUNKEN:
+                raise InputError(
+                    f"{self.terrain.sources[0].path} lies {abs(np.median(error)):,.0f} m off the "
+                    "point cloud's ground. Give it in metres on the same datum, or drop --terrain."
+                )
+        return settled
+
+    def bands(self, box: Box) -> Floats:
+        """All of `laser.BANDS`, and a last plane of validity."""
+        planes = self.survey.values(box)
+        if self.terrain is not None:
+            given = self.terrain.values(box)
+            np.copyto(planes[4], given[0], where=given[-1] * planes[-1] > 0)
+        elif self.is_above_ground:
+            planes[4] = 0
+        planes[0] = planes[3] - planes[4]
+        return planes
+
+    def __call__(self, box: Box) -> Planes:
+        return self.bands(box)[[0, 1, 2, -1]]
+
+
+@dataclass(frozen=True)
+class RasterHeights:
+    """From rasters. Called with a box, it gives each band above the ground, and validity."""
+
     surface: Mosaic
     terrain: Mosaic | None
     window: int
@@ -51,8 +107,9 @@ class Heights:
     def files(self) -> tuple[Mosaic, ...]:
         return (self.surface,) if self.terrain is None else (self.surface, self.terrain)
 
-    def settled(self, imagery: Mosaic, heights_are: str) -> Self:
+    def settled(self, imagery: Mosaic, options: LandcoverOptions) -> Self:
         """With what only the values can tell: whether they are above ground, and what 0 means."""
+        heights_are = options.heights_are
         if self.terrain is not None:
             self._check_terrain(imagery, self.terrain)
             return self
@@ -133,3 +190,16 @@ class Heights:
         floors[lowest == high] = 0 if planes.dtype == np.uint8 else -high
         ground = cv2.dilate(floors, square).repeat(cell, axis=1).repeat(cell, axis=0)
         return planes[:, *box.within(around)], ground[box.within(around)]
+
+
+Heights = LaserHeights | RasterHeights
+
+
+def open_heights(imagery: Mosaic, options: LandcoverOptions) -> Heights | None:
+    """Reads the headers of --heights, if that was given."""
+    paths = [] if options.heights is None else point_cloud_files(options.heights)
+    if paths:
+        return LaserHeights.open(paths, imagery, options)
+    if options.save_heights is not None:
+        raise InputError("--save-heights is for point clouds. Give --heights LAS or LAZ files.")
+    return None if options.heights is None else RasterHeights.open(imagery, options)

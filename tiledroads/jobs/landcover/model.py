@@ -7,9 +7,11 @@ import cv2
 import numpy as np
 
 from tiledroads.errors import InputError
+from tiledroads.geo.box import Box
+from tiledroads.geo.rasters.mosaic import Mosaic
 from tiledroads.jobs.classes.plan import Planes
-from tiledroads.jobs.classes.sample import MIN_SAMPLES, Sample
-from tiledroads.jobs.landcover.options import LandcoverOptions
+from tiledroads.jobs.classes.sample import MIN_SAMPLES, Sample, values_at
+from tiledroads.jobs.landcover.options import PUBLISHED, LandcoverOptions
 from tiledroads.kernels.arrays import Bools, Bytes, Floats, Ints
 from tiledroads.kernels.classifiers import Classifier
 from tiledroads.kernels.radiometry import plain_stretch
@@ -30,7 +32,16 @@ class Features:
     dark: float
     """Keeps the index quiet in deep shadow."""
 
+    @classmethod
+    def of(cls, imagery: Mosaic, bands: Floats, no_index: bool) -> Self:
+        """From a (band, sample) array of the imagery's values."""
+        index = None if no_index else _index_bands(imagery.sources[0].band_names, len(bands))
+        if index and not np.ptp(bands[list(index)], axis=1).all():
+            index = None
+        return cls(index, 0.1 * float(np.abs(bands).mean()) or 1)
+
     def __call__(self, bands: Planes, heights: Planes | None = None) -> Floats:
+        """(feature, pixel), from planes or samples without their validity."""
         count, first = len(bands), len(bands) + bool(self.index)
         total = first + (0 if heights is None else len(heights))
         features = np.empty((total, *bands.shape[1:]), np.float32)
@@ -46,41 +57,42 @@ class Features:
 
 @dataclass(frozen=True)
 class Landcover:
+    """The published method, which classifies each pixel by itself."""
+
     features: Features
     spectral: Classifier
     """For where there are no heights."""
     fused: Classifier | None
+    reach: int = 0
 
     @classmethod
     def learn(cls, options: LandcoverOptions, sample: Sample) -> Self:
         imagery = sample.plan.training.imagery.sources[0]
         sample.require(least := max(MIN_SAMPLES, imagery.count + 2))
-        values = sample.measure(_at, 0)
+        values = sample.measure(values_at, 0)
         bands, heights = values[: imagery.count], values[imagery.count + 1 :]
         if not np.ptp(np.vstack([bands, heights[:-1]]), axis=1).any():
             raise InputError(
                 f"{imagery.path} has one value under all the labels. Check it, and --bands."
             )
-        index = None if options.no_index else _index_bands(imagery.band_names, imagery.count)
-        if index and not np.ptp(bands[list(index)], axis=1).all():
-            index = None
-        features = Features(index, 0.1 * float(np.abs(bands).mean()) or 1)
+        features = Features.of(sample.plan.training.imagery, bands, options.no_index)
+        method = options.method if options.method in PUBLISHED else PUBLISHED[0]
         shadow = np.zeros(len(sample.classes), bool) if options.no_shadows else in_shadow(bands)
 
         def fit(vectors: Floats, among: Bools) -> Classifier:
             vectors = vectors[:, among]
             kept = sample.inliers(vectors, among)
             classes, dark = sample.classes[among][kept], shadow[among][kept]
-            return _with_subclasses(vectors[:, kept], classes, dark, sample.priors, options.method)
+            return _with_subclasses(vectors[:, kept], classes, dark, sample.priors, method)
 
         spectral = fit(features(bands), values[imagery.count] > 0)
         if not len(heights):
             return cls(features, spectral, None)
         names = " and ".join(mosaic.sources[0].path for mosaic in sample.plan.overlays)
-        sample.require(least, heights[-1] > 0, f"heights in {names}")
+        sample.require(least, heights[-1] > 0, f"heights in {names or 'the point cloud'}")
         return cls(features, spectral, fit(features(bands, heights[:-1]), heights[-1] > 0))
 
-    def __call__(self, *blocks: Planes) -> Bytes:
+    def __call__(self, box: Box, *blocks: Planes) -> Bytes:
         rows, columns = blocks[0].shape[1:]
         step = max(_PIXELS_AT_ONCE // columns, 1)
         strips = [
@@ -131,7 +143,3 @@ def _index_bands(names: tuple[str, ...], count: int) -> tuple[int, int] | None:
     if count == 4 and (pair := ((infrared or [3])[0], (red or [0])[0]))[0] != pair[1]:
         return pair
     return None
-
-
-def _at(rows: Ints, columns: Ints, *blocks: Planes) -> Floats:
-    return np.vstack([block[:, rows, columns] for block in blocks], dtype=np.float32)

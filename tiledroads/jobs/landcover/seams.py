@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 
 from tiledroads.geo.box import Box
-from tiledroads.kernels.arrays import Ints
+from tiledroads.kernels.arrays import Floats, Ints
 from tiledroads.kernels.graphs import components
-from tiledroads.kernels.triangles import Pieces
+from tiledroads.kernels.triangles import LATTICE, Pieces
 
 
 class SeamFinder:
@@ -16,17 +16,19 @@ class SeamFinder:
 
     def __init__(self) -> None:
         self.starts = [0]
-        self._open: dict[tuple[int, int, int], Ints] = {}
+        self._open: dict[tuple[int, int, int], Floats] = {}
         self._meetings = [np.zeros((0, 3), np.int64)]
 
     def add(self, box: Box, pieces: Pieces) -> None:
-        numbers = np.where(pieces.sides < 0, -1, pieces.sides + self.starts[-1])
-        sides = np.stack([numbers, np.append(pieces.classes, 0)[pieces.sides]], axis=1)
+        sides = [
+            np.column_stack([side, pieces.classes[side[:, 2].astype(int)]]) for side in pieces.sides
+        ]
+        for side in sides:
+            side[:, 2] += self.starts[-1]
         for axis in (0, 1):
-            if (theirs := self._open.pop((axis, *box.corner), None)) is not None:
-                (before, kind), (ours, our_kind) = theirs, sides[axis]
-                met = np.column_stack([before, ours, kind == our_kind])
-                self._meetings.append(np.unique(met[(before >= 0) & (ours >= 0)], axis=0))
+            theirs, ours = self._open.pop((axis, *box.corner), np.zeros(0)), sides[axis]
+            if len(theirs) and len(ours):
+                self._meetings.append(_meetings(theirs, ours))
         self._open[0, box.bottom, box.left], self._open[1, box.top, box.right] = sides[2:]
         self.starts.append(self.starts[-1] + len(pieces.classes))
 
@@ -34,6 +36,16 @@ class SeamFinder:
     def meetings(self) -> Ints:
         """Rows of two pieces, and whether they are of one class."""
         return np.concatenate(self._meetings)
+
+
+def _meetings(*sides: Floats) -> Ints:
+    """The pieces that face each other, from two sides' rows of start, stop, piece and class."""
+    ends = np.unique(np.vstack(sides)[:, :2])
+    middles = (ends[1:] + ends[:-1])[np.diff(ends) > 4 * LATTICE] / 2
+    first, second = (side[side[:, 0].searchsorted(middles) - 1] for side in sides)
+    meet = (np.maximum(first, second)[:, 0] < middles) & (middles < np.minimum(first, second)[:, 1])
+    met = np.column_stack([first[:, 2], second[:, 2], first[:, 3] == second[:, 3]])
+    return np.unique(met[meet].astype(np.int64), axis=0)
 
 
 @dataclass(frozen=True)

@@ -1,105 +1,186 @@
 """Segments: the class raster as polygons, a block at a time, joined across the seams.
 
-Blocks are fixed to the grid, so the tile size plays no part.
+Buildings are then squared, each as a whole, and cut back into the blocks that they lie in. Blocks
+are fixed to the grid, so the tile size plays no part.
 """
 
 import logging
 import pickle
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import shapely
 
-from tiledroads.engine.run import embedded
-from tiledroads.engine.store import Store, scratch_folder
+from tiledroads.engine.run import Engine, embedded
+from tiledroads.engine.store import Folder, scratch_folder
 from tiledroads.geo.box import Box
-from tiledroads.geo.storage.outputs import Staging, suffix_of
-from tiledroads.geo.storage.paths import PathLike
+from tiledroads.geo.grid import pixel_size
+from tiledroads.geo.rasters.labels import rasterised
 from tiledroads.geo.vectors import layers as vectors
 from tiledroads.jobs.classes.result import ClassMap
 from tiledroads.jobs.landcover.heights import Heights
 from tiledroads.jobs.landcover.seams import SeamFinder, Seams
-from tiledroads.kernels.triangles import REACH, Pieces, pieces_of
+from tiledroads.kernels.arrays import Floats
+from tiledroads.kernels.triangles import LATTICE, REACH, Pieces, pieces_of
 
 BLOCK = 512
 _BLOCKS_AT_ONCE = 16
 _SHAPEFILE_TEXT = 254
+_STRAY_M, _STRAY_PX = 0.6, 1.5
+"""How far a traced outline may lie from its wall: the greater of these."""
 
 
 @dataclass
 class _Segment:
-    value: int = 0
-    polygons: list[bytes] = field(default_factory=list)
+    place: int = 0
+    """Of its class in the legend, from 1."""
+    parts: list[shapely.Polygon] = field(default_factory=list)
     height_sum: float = 0
-    height_count: float = 0
+    height_count: int = 0
+    roof: list[Floats] = field(default_factory=list)
+    """The height of each pixel, for a building."""
     neighbours: set[int] = field(default_factory=set)
+
+    @property
+    def polygon(self) -> shapely.Geometry:
+        return self.parts[0] if len(self.parts) == 1 else shapely.union_all(self.parts)
 
 
 @dataclass(frozen=True)
-class SegmentWriter:
-    output: PathLike
-    heights: Heights | None
-    workers: int | None
+class _Blocks:
+    """The pieces of all blocks, kept on disk, and which of them are one segment."""
 
-    def __call__(self, classes: ClassMap, staging: Staging) -> dict[str, Any]:
-        mosaic, store, finder = classes.mosaic, scratch_folder(), SeamFinder()
-        corners = [box.corner for box in mosaic.cover(BLOCK, BLOCK)]
-        blocks = [Box(top, left, top + BLOCK, left + BLOCK) for top, left in corners]
-        with embedded(self.workers) as threads:
-            for start in range(0, len(blocks), _BLOCKS_AT_ONCE):
-                batch = blocks[start : start + _BLOCKS_AT_ONCE]
-                found = threads.each(partial(self._pieces, classes), batch)
-                for box, pieces in zip(batch, found, strict=True):
-                    finder.add(box, pieces)
-                    store[str(box)] = pickle.dumps(pieces)
-        seams = Seams.of(finder.meetings)
+    boxes: list[Box]
+    store: Folder
+    starts: list[int]
+    """The number of each block's first piece, and at the end the number of pieces."""
+    seams: Seams
 
-        def tables() -> Iterator[pa.Table]:
-            batches = _whole(store, blocks, finder.starts, seams)
-            full = (_table(whole, classes) for whole in batches)
-            return _for_shapefile(full) if suffix_of(self.output) == ".shp" else full
+    @classmethod
+    def made(cls, make: Callable[[Box], Pieces], boxes: list[Box], threads: Engine) -> "_Blocks":
+        store, finder = scratch_folder(), SeamFinder()
+        for start in range(0, len(boxes), _BLOCKS_AT_ONCE):
+            batch = boxes[start : start + _BLOCKS_AT_ONCE]
+            for box, pieces in zip(batch, threads.each(make, batch), strict=True):
+                finder.add(box, pieces)
+                store[str(box)] = pickle.dumps(pieces)
+        return cls(boxes, store, finder.starts, Seams.of(finder.meetings))
 
-        layer = vectors.VectorLayer("Polygon", mosaic.output_crs, tables)
-        path = staging.scratch(self.output, vectors.SUFFIXES)
-        vectors.write_layers(path, {"segments": layer}, classes.about)
-        return {"segment_count": finder.starts[-1] - len(seams.joined)}
+    def __getitem__(self, box: Box) -> Pieces:
+        pieces: Pieces = pickle.loads(self.store[str(box)])
+        return pieces
 
-    def _pieces(self, classes: ClassMap, box: Box) -> Pieces:
-        heights = np.full(box.shape, np.nan)
-        if self.heights:
-            planes = self.heights(box)
-            np.copyto(heights, planes[0], where=planes[-1] > 0)
-        return pieces_of(classes.read(box.grown(REACH)), heights)
+    def segments(
+        self, heights: Heights | None, buildings: list[int]
+    ) -> Iterator[dict[int, _Segment]]:
+        """The segments that each block completes, by their ids. Only unfinished ones are held."""
+        growing: dict[int, _Segment] = defaultdict(_Segment)
+        for box, start, stop in zip(self.boxes, self.starts, self.starts[1:], strict=False):
+            pieces, numbers = self[box], np.arange(start, stop)
+            ids = self.seams.segment_ids(numbers)
+            placed = shapely.transform(pieces.polygons, partial(np.add, box.corner))
+            under = _heights_under(placed, box, heights)
+            for key, place, polygon, values in zip(
+                ids.tolist(), pieces.classes.tolist(), placed, under, strict=True
+            ):
+                segment = growing[key]
+                segment.place = place
+                segment.parts.append(polygon)
+                segment.height_sum += float(values.sum())
+                segment.height_count += len(values)
+                segment.roof += [values.copy()] if place in buildings else []
+            inner = pieces.touching + start
+            pairs = np.vstack([inner, inner[:, ::-1], self.seams.touching_from(start, stop)])
+            for key, neighbour in self.seams.segment_ids(pairs).tolist():
+                growing[key].neighbours.add(neighbour)
+            whole = ids[self.seams.last_of(numbers) == numbers]
+            yield {key: growing.pop(key) for key in whole.tolist()}
 
 
-def _whole(
-    store: Store, blocks: list[Box], starts: list[int], seams: Seams
-) -> Iterator[dict[int, _Segment]]:
-    """The segments that each block completes, by their ids. Only unfinished ones are held."""
-    growing: dict[int, _Segment] = defaultdict(_Segment)
-    for box, start, stop in zip(blocks, starts, starts[1:], strict=False):
-        pieces: Pieces = pickle.loads(store[str(box)])
-        numbers = np.arange(start, stop)
-        ids = seams.segment_ids(numbers)
-        placed = shapely.to_wkb(shapely.transform(pieces.polygons, partial(np.add, box.corner)))
-        for key, value, wkb, (total, count) in zip(
-            ids.tolist(), pieces.classes.tolist(), placed, pieces.heights.tolist(), strict=True
-        ):
-            segment = growing[key]
-            segment.value = value
-            segment.polygons.append(wkb)
-            segment.height_sum += total
-            segment.height_count += count
-        inner = pieces.touching + start
-        pairs = np.vstack([inner, inner[:, ::-1], seams.touching_from(start, stop)])
-        for key, neighbour in seams.segment_ids(pairs).tolist():
-            growing[key].neighbours.add(neighbour)
-        yield {key: growing.pop(key) for key in ids[seams.last_of(numbers) == numbers].tolist()}
+def write_segments(
+    path: Path,
+    classes: ClassMap,
+    heights: Heights | None,
+    buildings: list[int],
+    workers: int | None,
+) -> int:
+    """Write the layer `segments`, and `zones` if there are any. Gives the number of segments.
+
+    `buildings` are the places in the legend, from 1, of the classes to square.
+    """
+    corners = [box.corner for box in classes.mosaic.cover(BLOCK, BLOCK)]
+    boxes = [Box(top, left, top + BLOCK, left + BLOCK) for top, left in corners]
+    with embedded(workers) as threads:
+        blocks = _Blocks.made(
+            lambda box: pieces_of(classes.places(box.grown(REACH))), boxes, threads
+        )
+        if buildings:
+            blocks = _with_square_buildings(blocks, classes, buildings, threads)
+
+    def tables() -> Iterator[pa.Table]:
+        full = (_table(whole, classes) for whole in blocks.segments(heights, buildings))
+        return _for_shapefile(full) if path.suffix == ".shp" else full
+
+    layers = {"segments": vectors.VectorLayer("Polygon", classes.mosaic.output_crs, tables)}
+    layers |= {"zones": classes.zone_layer} if classes.zone_layer else {}
+    vectors.write_layers(path, layers, classes.about)
+    return blocks.starts[-1] - len(blocks.seams.joined)
+
+
+def _with_square_buildings(
+    blocks: _Blocks, classes: ClassMap, buildings: list[int], threads: Engine
+) -> _Blocks:
+    from tiledroads.kernels.squaring import squared, with_outlines  # SciPy's peaks import slowly.
+
+    metres = np.array(pixel_size(classes.mosaic.sources[0]))  # Pixels may be oblong.
+    tolerance = max(_STRAY_M, _STRAY_PX * metres.max())
+
+    def square(segment: _Segment) -> shapely.Geometry:
+        corner = segment.parts[0].bounds[:2]
+        shapes = [segment.polygon, shapely.box(*classes.mosaic.extent)]
+        outline, frame = shapely.transform(shapes, lambda at: (at - corner) * metres)
+        square = squared(outline, tolerance, frame)
+        return shapely.transform(square, lambda at: at / metres + corner)
+
+    def file_of(box: Box) -> Path:
+        return Path(blocks.store.name, f"outlines of {box}")
+
+    for whole in blocks.segments(None, []):
+        found = [segment for segment in whole.values() if segment.place in buildings]
+        for segment, outline in zip(found, threads.each(square, found), strict=True):
+            top, left, bottom, right = np.floor(outline.bounds).astype(int).tolist()
+            for box in Box(top, left, bottom + 1, right + 1).snapped(BLOCK).split(BLOCK):
+                with file_of(box).open("a") as file:
+                    file.write(f"{segment.place} {outline.wkb_hex}\n")
+
+    def recut(box: Box) -> Pieces:
+        pieces = blocks[box]
+        words = file_of(box).read_text().split() if file_of(box).exists() else []
+        if not (len(pieces.classes) and (words or np.isin(pieces.classes, buildings).any())):
+            return pieces
+        outlines = shapely.from_wkb(np.array(words[1::2], object))
+        outlines = shapely.transform(outlines, lambda at: at - box.corner)
+        places = np.array(words[::2], int)
+        cut = with_outlines(pieces.polygons, pieces.classes, outlines, places, np.array(buildings))
+        return Pieces.of(*cut, BLOCK)
+
+    return _Blocks.made(recut, blocks.boxes, threads)
+
+
+def _heights_under(polygons: Any, box: Box, heights: Heights | None) -> list[Floats]:
+    """For each polygon in a box, the heights of its pixels that have one."""
+    if heights is None or not len(polygons):
+        return [np.zeros(0)] * len(polygons)
+    planes, numbered = heights(box), [(shape, at) for at, shape in enumerate(polygons, 1)]
+    holder = (rasterised(numbered, box, np.int32) * (planes[-1] > 0)).ravel()
+    ends = np.cumsum(np.bincount(holder, minlength=len(polygons) + 1))
+    return np.split(planes[0].ravel()[np.argsort(holder, kind="stable")].astype(float), ends)[1:-1]
 
 
 def _for_shapefile(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
@@ -119,25 +200,28 @@ def _for_shapefile(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
 
 
 def _table(whole: dict[int, _Segment], classes: ClassMap) -> pa.Table:
-    def joined(segment: _Segment) -> shapely.Polygon:
-        parts = shapely.from_wkb(segment.polygons)
-        return parts[0] if len(parts) == 1 else shapely.union_all(parts)
-
     segments, mosaic = list(whole.values()), classes.mosaic
-    names = {category.value: category.name for category in classes.legend}
-    on_grid = np.array(list(map(joined, segments)), object)
+    kinds = [classes.legend[segment.place - 1] for segment in segments]
+    # A wall loses the vertices where it crosses a seam, or where two neighbours meet it.
+    polygons = [s.polygon.simplify(2 * LATTICE) if s.roof else s.polygon for s in segments]
+    on_grid = np.array(polygons, object)
     centres = shapely.bounds(on_grid).reshape(-1, 2, 2).mean(axis=1)
     areas = shapely.area(on_grid) * mosaic.grid.pixel_areas(centres)
     heights = [
         round(s.height_sum / s.height_count, 3) if s.height_count else None for s in segments
     ]
+    roofs = [
+        round(float(np.median(np.concatenate(s.roof))), 2) if s.roof and s.height_count else None
+        for s in segments
+    ]
     neighbours = [",".join(map(str, sorted(segment.neighbours))) for segment in segments]
     return vectors.table_of(
         shapely.transform(on_grid, mosaic.to_output),
         segment_id=pa.array(list(whole), pa.int64()),
-        **{"class": pa.array([segment.value for segment in segments], pa.int32())},
-        name=pa.array([names[segment.value] for segment in segments], pa.string()),
+        **{"class": pa.array([kind.value for kind in kinds], pa.int32())},
+        name=pa.array([kind.name for kind in kinds], pa.string()),
         area_m2=pa.array(areas.round(4), pa.float64()),
         mean_height=pa.array(heights, pa.float64()),
+        height_m=pa.array(roofs, pa.float64()),
         neighbours=pa.array(neighbours, pa.string()),
     )

@@ -33,7 +33,8 @@ class Texture:
     def unfitted(cls, options: TextureOptions) -> "Texture":
         length = options.laws_length or (5 if options.method == "laws" else 3)
         window = Window.about(options.window)
-        return cls(options.method, window, options.order, options.scales, options.levels, length)
+        method = options.method if options.method not in ("auto", "backbone") else "combined"
+        return cls(method, window, options.order, options.scales, options.levels, length)
 
     @property
     def has_fields(self) -> bool:

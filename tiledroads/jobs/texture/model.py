@@ -6,16 +6,17 @@ from typing import Self
 
 import numpy as np
 
-from tiledroads.errors import InputError
+from tiledroads.geo.box import Box
 from tiledroads.jobs.classes.plan import Planes
+from tiledroads.jobs.classes.pretrained import Probe, Tokens
 from tiledroads.jobs.classes.sample import MIN_SAMPLES, Sample
 from tiledroads.jobs.texture.features import Texture
 from tiledroads.kernels import fields
-from tiledroads.kernels.arrays import Bytes, Floats, Ints
+from tiledroads.kernels.arrays import Bytes, Floats
 from tiledroads.kernels.classifiers import Classifier, discriminants
-from tiledroads.kernels.radiometry import Stretch
-from tiledroads.kernels.smoothing import relaxed
+from tiledroads.kernels.smoothing import ROUNDS, relaxed
 from tiledroads.kernels.textures import equalising_table
+from tiledroads.kernels.windows import MAX_STRIDE
 
 DIRECTIONS = 32
 POOLING = 0.3
@@ -34,7 +35,7 @@ class TextureModel:
     def learn(cls, texture: Texture, smooth: int, sample: Sample) -> Self:
         terms = len(fields.offsets(texture.order)) + 1 if texture.has_fields else 0
         sample.require(max(MIN_SAMPLES, 2 * terms))
-        texture = replace(texture, stretch=_stretch(sample))
+        texture = replace(texture, stretch=sample.stretch())
         if texture.has_levels:
             greys = sample.measure(texture.greys, texture.reach).astype(np.uint8)
             texture = replace(
@@ -51,7 +52,11 @@ class TextureModel:
         )
         return cls(texture, directions, classifier, smooth)
 
-    def __call__(self, *blocks: Planes) -> Bytes:
+    @property
+    def reach(self) -> int:
+        return self.texture.reach + ROUNDS * (self.smooth // 2)
+
+    def __call__(self, box: Box, *blocks: Planes) -> Bytes:
         stride = self.texture.window.stride
         shape = [side // stride for side in blocks[0].shape[1:]]
         reduced = np.zeros((len(self.directions), *shape), np.float32)
@@ -60,23 +65,34 @@ class TextureModel:
             for total, weight in zip(reduced, weights, strict=True):
                 total += weight * plane
         cells = self.classifier.probabilities(reduced.reshape(len(reduced), -1))
-        valid = blocks[0][-1].reshape(shape[0], stride, -1).any(axis=1)
-        cells = cells.reshape(-1, *shape) * valid.reshape(*shape, stride).any(axis=2)
-        return relaxed(cells, self.smooth // stride).repeat(stride, axis=2).repeat(stride, axis=1)
+        return _relaxed_pixels(cells.reshape(-1, *shape), blocks[0][-1], self.smooth)
 
 
-def _stretch(sample: Sample) -> Stretch:
-    values, source = sample.measure(_bands, 0), sample.plan.training.imagery.sources[0]
-    if not np.ptp(values, axis=1).any():
-        raise InputError(
-            f"{source.path} has one value under all the labels. Check it, and --bands."
-        )
-    low, high = np.percentile(values, [0.1, 99.9]).tolist()
-    return Stretch(low, high) if high > low else Stretch(float(values.min()), float(values.max()))
+@dataclass(frozen=True)
+class BackboneModel:
+    """Textures by the pretrained backbone's features, smoothed as the other methods' are."""
+
+    probe: Probe
+    smooth: int
+
+    @classmethod
+    def learn(cls, tokens: Tokens, smooth: int, sample: Sample) -> Self:
+        return cls(tokens.probe(sample), smooth)
+
+    @property
+    def reach(self) -> int:
+        return self.probe.reach + ROUNDS * (self.smooth // 2)
+
+    def __call__(self, box: Box, *blocks: Planes) -> Bytes:
+        return _relaxed_pixels(self.probe(box, blocks[0], MAX_STRIDE), blocks[0][-1], self.smooth)
 
 
-def _bands(rows: Ints, columns: Ints, block: Planes) -> Floats:
-    return block[:-1, rows, columns].astype(np.float32)
+def _relaxed_pixels(cells: Bytes, valid: Planes, smooth: int) -> Bytes:
+    """From the probabilities of cells to those of pixels, by way of the Potts model."""
+    rows, columns = cells.shape[1:]
+    stride = len(valid) // rows
+    has_data = valid.reshape(rows, stride, -1).any(axis=1).reshape(rows, columns, -1).any(axis=2)
+    return relaxed(cells * has_data, smooth // stride).repeat(stride, 2).repeat(stride, 1)
 
 
 def _fields(texture: Texture, sample: Sample) -> tuple[Floats, ...]:

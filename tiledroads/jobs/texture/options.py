@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from tiledroads.errors import InputError
 from tiledroads.jobs.classes.options import ClassOptions
 from tiledroads.options import anything, choice, number, option
 
@@ -19,9 +20,10 @@ class TextureOptions(ClassOptions):
         "The imagery that the labels lie on, with the same bands and pixel size. Default: SOURCE.",
         "input")
     method: str = option(
-        "combined", choice("combined", "gmrf", "binomial", "glcm", "laws"), "NAME", "Texture",
-        "gmrf or binomial (Markov random fields), glcm (co-occurrence), laws, "
-        "or combined: gmrf with laws.")
+        "auto", choice("auto", "combined", "gmrf", "binomial", "glcm", "laws", "backbone"),
+        "NAME", "Texture",
+        "gmrf or binomial (Markov random fields), glcm (co-occurrence), laws, combined (gmrf with "
+        "laws), or backbone (a pretrained network). auto takes the better of the last two.")
     window: int = option(
         21, number(3, 127, whole=True), "PX", "Texture",
         "The side of the window that texture is measured in.")
@@ -37,4 +39,9 @@ class TextureOptions(ClassOptions):
     laws_length: int | None = option(
         None, _length, "N", "Texture",
         "The length of Laws' vectors: 3, 5 or 7. Default: 5 for laws, and 3 for combined.")
-# fmt: on
+    # fmt: on
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.training is None:
+            raise InputError("Name the labels to learn from, as in --training labels.gpkg.")

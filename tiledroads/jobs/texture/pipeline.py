@@ -2,20 +2,24 @@
 
 import logging
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from tiledroads.errors import InputError
 from tiledroads.geo.rasters.inputs import Sources
 from tiledroads.geo.rasters.mosaic import Mosaic
+from tiledroads.jobs.classes.holdout import Learner
 from tiledroads.jobs.classes.pipeline import ClassJob
-from tiledroads.jobs.classes.plan import Model, Plan, Scene, open_imagery, open_labels
+from tiledroads.jobs.classes.plan import Plan, Scene, open_imagery, open_labels
+from tiledroads.jobs.classes.pretrained import Tokens
 from tiledroads.jobs.classes.result import ClassMap
 from tiledroads.jobs.classes.sample import Sample
 from tiledroads.jobs.driver import dry_run, run_job
 from tiledroads.jobs.texture.features import Texture
-from tiledroads.jobs.texture.model import TextureModel
+from tiledroads.jobs.texture.model import BackboneModel, TextureModel
 from tiledroads.jobs.texture.options import TextureOptions
 from tiledroads.kernels.smoothing import ROUNDS, Smoothing
+from tiledroads.kernels.windows import MAX_STRIDE
 from tiledroads.options import takes
 
 MAX_CLASSES = 64
@@ -58,8 +62,18 @@ class TextureJob(ClassJob[TextureOptions]):
     def open(self) -> Plan:
         return _plan(self.options.source, self.options)
 
-    def learn(self, sample: Sample) -> Model:
-        return TextureModel.learn(Texture.unfitted(self.options), _smooth(self.options), sample)
+    def methods(self, sample: Sample) -> list[tuple[str, Learner]]:
+        asked, smooth = self.options.method, _smooth(self.options)
+        texture, tokens = Texture.unfitted(self.options), Tokens(sample, zoom=1, patches=3)
+        learners: dict[str, Learner] = {
+            texture.method: partial(TextureModel.learn, texture, smooth),
+            "backbone": partial(BackboneModel.learn, tokens, smooth),
+        }
+        if asked != "auto":
+            return [(asked, learners[asked])]
+        # A small window asks for thin things, such as streets, which tokens are too coarse for.
+        suits = tokens.is_affordable and texture.window.stride == MAX_STRIDE
+        return list(learners.items())[: 1 + suits]
 
 
 def _smooth(options: TextureOptions) -> int:
