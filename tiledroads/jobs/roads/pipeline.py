@@ -165,7 +165,7 @@ def network_of(
     observed, pixels = records.coverage()
     origins = Origins.of(records.checkpoints[region] for region in records.regions)
     graphs = partial(graphs_in, records)
-    layers, totals = join_tiles(graphs, cores, observed, origins, mosaic, options)
+    layers, totals = join_tiles(graphs, cores, observed, mosaic, options, origins)
     totals["cloud_share"] = round(origins.cloud_pixels / max(origins.cloud_pixels + pixels, 1), 4)
     # A straight border is a curve in another projection.
     polygons = shapely.transform(shapely.segmentize(origins.polygons, 512), mosaic.to_output)

@@ -1,7 +1,6 @@
 """Speeds: assumed from a road's class and paving, or from the user's table of widths."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -42,7 +41,7 @@ class SpeedTable:
         name = given if isinstance(given, str) else "the speed table"
         needed = "the columns " + ", ".join(COLUMNS)
         if isinstance(given, str):
-            given = read_table(Path(given).expanduser(), set(COLUMNS).issubset, needed)
+            given = read_table(given, set(COLUMNS).issubset, needed)
         try:
             if not isinstance(given, pd.DataFrame):
                 given = pd.DataFrame(given, columns=COLUMNS)

@@ -40,13 +40,13 @@ def join_tiles(
     graphs_in: Callable[[Box], list[TileGraph]],
     regions: list[Box],
     observed: shapely.Geometry,
-    origins: Origins,
     mosaic: Mosaic,
     options: RoadOptions,
+    origins: Origins | None = None,
 ) -> tuple[dict[str, VectorLayer], dict[str, float]]:
     """The layers of edges, nodes and active nodes, and their totals.
 
-    `observed` is the ground that had imagery, on the grid.
+    `observed` is the ground that had imagery, on the grid. `origins` give each edge its source.
     """
     speeds = SpeedTable.load(options.speeds)
     stitcher = BlockStitcher(options, mosaic.grid.resolution)
@@ -75,8 +75,9 @@ def join_tiles(
             "bridge": topology.layer[edges] > 0,
             "layer": topology.layer[edges],
             "edge_id": edge_ids[edges],
-            **{key: pa.array(text, pa.string()) for key, text in origins.of_lines(on_grid).items()},
         }
+        for name, text in (origins.of_lines(on_grid) if origins else {}).items():
+            more[name] = pa.array(text, pa.string())
         for name, column in more.items():
             table = table.add_column(table.num_columns - 1, name, pa.array(column))
         store[f"edges-{index}"] = _to_bytes(table)
