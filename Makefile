@@ -21,6 +21,7 @@ lint: $(INSTALLED)
 
 docs: $(INSTALLED)
 	$(BIN)/python docs/make_options.py > docs/options.md
+	$(BIN)/python docs/make_api.py > docs/api.md
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

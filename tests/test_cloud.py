@@ -142,7 +142,7 @@ def test_a_mask_beside_a_remote_file_is_honoured(server):
 
 def test_a_url_as_people_paste_it(server, tmp_path):
     write(server.folder / "道 1.tif", maze(200))
-    write(server.folder / "cloud.tif", np.ones((100, 200), np.uint8), nodata=1)
+    write(server.folder / "cloud.tif", np.ones((100, 200), np.uint8))
     url = server.url.replace("//", "//me:SECRET@") + "/道 1.tif?sig=SECRET"
     options = {"work_dir": tmp_path, "exclude": f"{server.url}/cloud.tif?sig=1", **MASK}
     assert tiledroads.extract(url, **options).observed_km2 == 0.02
