@@ -64,6 +64,8 @@ def test_urls_that_work(run, server, caplog):
     for name in ("a.tif", "roads.geojson"):
         (server.folder / name).write_bytes(Path(name).read_bytes())
     given = {"--aoi": "area.geojson", "--exclude": "lake.shp", "--hints": "roads.geojson"}
+    (server.folder / "speeds.csv").write_text("min_width_m,highway,speed_kph\n0,track,9\n")
+    given["--speeds"] = "speeds.csv"
     options = [part for key, name in given.items() for part in (key, with_secrets(server, name))]
     options += ["-o", "a.gpkg", "--report", "a.html", "--mask", "m.tif", "--work-dir", "work"]
     for more in (["--dry-run"], ["--json"], ["--overwrite"]):
