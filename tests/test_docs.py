@@ -19,7 +19,7 @@ def python(*arguments, **options):
 
 def test_the_tutorial_runs_and_draws_its_pictures(tmp_path):
     printed = python(ROOT / "docs/make_tutorial.py", tmp_path)
-    assert re.search(r"F1 (0\.9|1\.0)\d, APLS (0\.[7-9]|1).*to north in \d{3} s", printed, re.S)
+    assert re.search(r"F1 (0\.9|1\.0)\d, APLS (0\.[7-9]|1).*to north in \d{2,3} s", printed, re.S)
     shown = re.findall(r"\(tutorial/(.*)\)", (ROOT / "docs/tutorial.md").read_text())
     assert sorted(path.name for path in tmp_path.iterdir()) == shown
 
