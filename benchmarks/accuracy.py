@@ -1,6 +1,7 @@
 """F1 and APLS on the scoring sets, by the independent judge, with default options.
 
-python benchmarks/accuracy.py [evidence masks imagery confidence] [--model FILE.onnx]
+python benchmarks/accuracy.py [quality structure evidence masks imagery confidence]
+    [--model FILE.onnx]
 """
 
 import argparse
@@ -20,7 +21,10 @@ from rasterio.features import rasterize
 
 import tiledroads
 
-SETS = ["mass-large", "mass-test", "vegas-test", "shanghai-test", "dubai-test"]
+SETS = [
+    "mass-large", "mass-test", "vegas-test", "shanghai-test", "dubai-test", "deepglobe-test",
+    "sandiego-test",
+]  # fmt: skip
 judge = load_judge()
 
 Prepare = Callable[[Path, Path], dict[str, Any]]
@@ -65,10 +69,35 @@ def coarse(metres: int, source: Any) -> Any:
     return source.read(out_shape=(source.height // metres,) * 2, resampling=Resampling.average)
 
 
-def evidence(model: str | None) -> None:
-    print("| F1 / APLS | `auto` | `model` | `fcm` |\n|---|---|---|---|")
+def quality(model: str | None) -> None:
+    print("| F1 / APLS | `fast` | `best` |\n|---|---|---|")
     for name in SETS:
-        cells = [measure(name, evidence=kind, model=model) for kind in ("auto", "model", "fcm")]
+        cells = measure(name, model=model), measure(name, quality="best")
+        print(f"| `{name}` | " + " | ".join(cells) + " |", flush=True)
+
+
+def structure(model: str | None) -> None:
+    """Chips 40 to 59, which nothing is trained on, and the sets whose true surface is known."""
+    scores = load_judge("judge_structure")
+    for options in ({"model": model}, {"quality": "best"}):
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch)
+            for kind in ("overpass", "intersection", "freeway", *scores.NO_ROADS):
+                (folder / kind).mkdir()
+                for chip in (DATA / "chips" / kind).glob("*[45]?.tif"):
+                    (folder / kind / chip.name).symlink_to(chip)
+                    tiledroads.extract(chip, folder / f"{chip.stem}.gpkg", **options)
+            print(options, scores.chips(folder, folder))
+            for name in ("sandiego-test", "dubai-test"):
+                for scene in scenes_of(name):
+                    tiledroads.extract(scene, folder / f"{scene.stem}.gpkg", **options)
+                print(options, name, scores.surface(folder, DATA / "roads" / name))
+
+
+def evidence(model: str | None) -> None:
+    print("| F1 / APLS | `auto` | `fcm` |\n|---|---|---|")
+    for name in SETS:
+        cells = [measure(name, evidence=kind, model=model) for kind in ("auto", "fcm")]
         print(f"| `{name}` | " + " | ".join(cells) + " |", flush=True)
 
 
@@ -128,7 +157,8 @@ def confidence(model: str | None) -> None:
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (evidence, masks, imagery, confidence)}
+    every = quality, structure, evidence, masks, imagery, confidence
+    tables = {table.__name__: table for table in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=list(tables))
     parser.add_argument("--model")

@@ -16,8 +16,8 @@ def require_data() -> Path:
     return DATA
 
 
-def load_judge() -> ModuleType:
-    spec = importlib.util.spec_from_file_location("judge", require_data() / "tools/judge.py")
+def load_judge(name: str = "judge") -> ModuleType:
+    spec = importlib.util.spec_from_file_location(name, require_data() / f"tools/{name}.py")
     assert spec is not None and spec.loader is not None
     judge = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(judge)

@@ -10,6 +10,7 @@ import resource
 import time
 
 import numpy as np
+import shapely
 from pyproj import CRS
 
 from tiledroads.geo.box import Box
@@ -68,7 +69,7 @@ def main() -> None:
         return [region_graph(part, extent) for part in parts if part.area]
 
     start = time.perf_counter()
-    layers, totals = join_tiles(graphs_in, regions, mosaic, RoadOptions())
+    layers, totals = join_tiles(graphs_in, regions, shapely.box(*extent), mosaic, RoadOptions())
     stitched = time.perf_counter()
     layers["coverage"] = VectorLayer.of("Polygon", crs, [])
     RoadNetwork(layers, totals, {}).to_file(arguments.output, overwrite=True)

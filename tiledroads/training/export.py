@@ -142,16 +142,17 @@ class _Writer(fx.Interpreter):
     def run_node(self, node: fx.Node) -> Any:
         value, add = super().run_node(node), self.target.add
         inputs = [self._coded[source] for source in node.all_input_nodes]
+        is_last = any(user.op == "output" for user in node.users)
         if node.op == "placeholder" and not self._coded:
             coded = self._stacked(next(self._names))
         elif node.op == "placeholder":
             coded = self._encode(next(self._names), *_coding(value))
         elif node.op == "call_module":
-            is_last = any(user.op == "output" for user in node.users)
             coding = (LOGIT_STEP, 128) if is_last else _coding(value)
             coded = self._convolve(inputs[0], self.fetch_attr(str(node.target)), *coding)
         elif node.target is operator.add:
-            coded = self._encode(add("Add", *map(self._decode, inputs)), *_coding(value))
+            coding = (LOGIT_STEP, 128) if is_last else _coding(value)
+            coded = self._encode(add("Add", *map(self._decode, inputs)), *coding)
         elif node.target is functional.interpolate:
             doubled = add("Resize", self._decode(inputs[0]), "", np.array([1, 1, 2, 2], "f4"))
             coded = self._encode(doubled, inputs[0].step, inputs[0].zero)

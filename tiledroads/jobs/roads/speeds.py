@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from tiledroads.errors import InputError
+from tiledroads.errors import InputError, redact
 from tiledroads.geo.storage.tables import numbers_in, read_table
 from tiledroads.kernels.arrays import Bools, Floats
 
@@ -22,7 +22,6 @@ SPEEDS_KPH = {
     "track": 25,
 }
 UNPAVED_FACTOR = 0.6
-DEFAULT = [(0, name, kph) for name, kph in SPEEDS_KPH.items()]
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class SpeedTable:
         """From a CSV file, a DataFrame, or rows. None if none is given."""
         if given is None:
             return None
-        name = given if isinstance(given, str) else "the speed table"
+        name = redact(given) if isinstance(given, str) else "the speed table"
         needed = "the columns " + ", ".join(COLUMNS)
         if isinstance(given, str):
             given = read_table(given, set(COLUMNS).issubset, needed)

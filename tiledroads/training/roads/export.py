@@ -75,6 +75,8 @@ def from_onnx(model: ShapeModel) -> RoadNet:
     """The network in a file that `to_onnx` wrote, ready for more training."""
     stored = stored_in(model.runner.onnx) if isinstance(model.runner, OnnxRunner) else {}
     network = BestNet() if "project.weight" in stored else FastNet()
+    if isinstance(network, BestNet) and "partner.head.bias" in stored:
+        network.joined_with(FastNet(), 0)
     try:
         weights = {name: stored[name].float() for name in network.state_dict()}
         for name in (name for name in weights if f"{name}.scale" in stored):
@@ -99,7 +101,8 @@ class _Decoder(nn.Module):
         self.network = network
 
     def forward(self, image: Tensor, tokens: Tensor) -> Any:
-        return self.network.head(self.network.decode(standardised(image), tokens))
+        planes = self.network.head(self.network.decode(standardised(image), tokens))
+        return self.network.plus_partner(planes, image)
 
 
 def _write_backbone(graph: Graph, network: BestNet) -> str:
@@ -210,10 +213,15 @@ def main() -> None:
     parser.add_argument("weights", type=Path, help="the file that shipped.py wrote")
     parser.add_argument("output", type=Path)
     parser.add_argument("--caution", type=float, default=0, help="logits to take off the roads")
+    parser.add_argument("--partner", type=Path, help="the weights of `fast`, to join with `best`")
+    parser.add_argument("--partner-share", type=float, default=0.5)
     arguments = parser.parse_args()
     weights = torch.load(arguments.weights)
     network = BestNet() if "project.weight" in weights else FastNet()
     network.load_state_dict(weights)
+    if isinstance(network, BestNet) and arguments.partner:
+        (partner := FastNet()).load_state_dict(torch.load(arguments.partner))
+        network.joined_with(partner, arguments.partner_share)
     network.state_dict()["head.bias"][:4].sub_(arguments.caution)
     arguments.output.write_bytes(to_onnx(network, 1.0, load_sets(arguments.examples)[0]))
 

@@ -85,6 +85,27 @@ class BestNet(RoadNet):
         self.narrow8, self.up4 = nn.Conv2d(128, 48, 1), nn.Sequential(Block(48, 64), Block(64, 48))
         self.head = nn.Conv2d(48, PLANES, 3, padding=1)
         self.heading = nn.Conv2d(48, 2, 1)
+        self.partner: FastNet | None = None
+
+    def joined_with(self, partner: FastNet, share: float) -> None:
+        """From now on give a weighted mean of this model's logits and the partner's.
+
+        The two err in different places: the partner knows the training regions in finer detail.
+        """
+        for network, weight in ((self, 1 - share), (partner, share)):
+            for parameter in network.head.parameters():
+                parameter.data *= weight
+        self.partner = partner
+
+    def forward(self, image: Tensor) -> Tensor:
+        return self.plus_partner(super().forward(image), image)
+
+    def with_heading(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        planes, heading = super().with_heading(image)
+        return self.plus_partner(planes, image), heading
+
+    def plus_partner(self, planes: Tensor, image: Tensor) -> Tensor:
+        return planes if self.partner is None else planes + self.partner(image)
 
     def features(self, image: Tensor) -> Tensor:
         return self.decode(image, self.tokens(image))
