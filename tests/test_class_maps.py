@@ -143,3 +143,12 @@ def test_zones_give_the_area_of_each_class(image, run):
     areas = table[["water_m2", "low_trees_m2", "class_3_m2"]]
     np.testing.assert_allclose(areas, 48 * np.array([[32, 16, 0], [0, 16, 32]]), rtol=0.002)
     assert gpd.read_file("a.gpkg", layer="zones")["water_m2"].equals(table["water_m2"])
+
+
+@pytest.mark.parametrize(("nodata", "classes"), [(255, [0, 1, 2]), (None, [0, 1, 2]), (0, [1, 2])])
+def test_score_counts_class_0_unless_it_is_the_no_data(tmp_path, nodata, classes):
+    maps = {"found.tif": np.roll(TRUTH, 8, axis=1), "true.tif": TRUTH}
+    files = [write(tmp_path / name, v.astype("u1"), nodata=nodata) for name, v in maps.items()]
+    score = tiledroads.score(*files)
+    assert score.classes == classes
+    assert score.overall_accuracy == pytest.approx(6 / 7 if nodata == 0 else 0.75)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import shapely
 import shapely.affinity
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from rasterio import Affine, features
 from scenes import LEFT, TOP, TRANSFORM, write
@@ -33,7 +33,7 @@ def segments_of(classes, folder, block, place=None, name="s.gpkg", **options):
     return frame
 
 
-@settings(max_examples=8)
+@settings(max_examples=8, phases=[Phase.generate])  # Shrinking would take minutes.
 @given(st.integers(0, 2**16), st.sampled_from([0.6, 2, 5]), st.sampled_from([16, 32, 512]))
 @pytest.mark.parametrize("buildings", ["none", "1"])
 def test_segments_are_a_partition_whatever_the_seams(buildings, seed, blur, block):
@@ -49,9 +49,10 @@ def test_segments_are_a_partition_whatever_the_seams(buildings, seed, blur, bloc
     np.testing.assert_allclose(frame.area_m2, frame.area, rtol=0.002, atol=1e-4)
     shapes = zip(frame.geometry, frame["class"], strict=True)
     drawn = features.rasterize(shapes, classes.shape, transform=TRANSFORM)
-    assert ((drawn == 0) == (classes == 0)).all()
-    if buildings != "none":
+    assert not drawn[classes == 0].any()
+    if buildings != "none":  # A wall may run through the very centre of a pixel.
         return
+    assert drawn[classes > 0].all()
     assert (drawn == classes).mean() > (0.6 if blur < 1 else 0.9)
 
     polygons = frame.geometry.to_numpy()

@@ -33,11 +33,13 @@ class ClassScore:
     omission: list[float | None]
 
 
-def count_pairs(blocks: Iterable[tuple[Masked, Masked]]) -> Pairs:
+def count_pairs(
+    blocks: Iterable[tuple[Masked, Masked]], zero_is_class: bool | None = None
+) -> Pairs:
     """Tally (proposal, truth) blocks where both have data.
 
     Two rasters of 0 and one other value each are road masks, and become 0 and 1. In any other
-    pair, 0 is no data.
+    pair, 0 is no data unless `zero_is_class`. If that is None, 0 is a class where both have it.
     """
     pairs: Pairs = Counter()
     for found, true in blocks:
@@ -53,7 +55,10 @@ def count_pairs(blocks: Iterable[tuple[Masked, Masked]]) -> Pairs:
         counts = np.bincount(cell)
         for at in np.flatnonzero(counts):
             pairs[int(rows[at // len(columns)]), int(columns[at % len(columns)])] += int(counts[at])
-    in_truth, proposed = ({pair[side] for pair in pairs} - {0} for side in (0, 1))
+    in_truth, proposed = ({pair[side] for pair in pairs} for side in (0, 1))
+    if zero_is_class is None:
+        zero_is_class = 0 in in_truth & proposed
+    in_truth, proposed = in_truth - {0}, proposed - {0}
     if pairs and not in_truth:
         raise InputError("The truth is all 0 or no-data here. Check its no-data value.")
     if len(in_truth) <= 1 and len(proposed) <= 1:
@@ -66,7 +71,7 @@ def count_pairs(blocks: Iterable[tuple[Masked, Masked]]) -> Pairs:
             f"The truth has {len(in_truth)} classes and the proposal {len(proposed)}, which do not "
             "match. Give both the same codes. A mask saved as JPEG needs a threshold first."
         )
-    return Counter({pair: count for pair, count in pairs.items() if 0 not in pair})
+    return Counter({pair: count for pair, count in pairs.items() if zero_is_class or 0 not in pair})
 
 
 def score_classes(pairs: Pairs) -> ClassScore:

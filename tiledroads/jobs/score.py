@@ -12,7 +12,7 @@ from tiledroads.assess.classes import ClassScore, count_pairs, score_classes
 from tiledroads.assess.networks import NetworkScore, pool_networks, score_networks
 from tiledroads.assess.outlines import OutlineScore, pool_outlines, score_outlines
 from tiledroads.errors import InputError
-from tiledroads.geo.rasters.classes import is_raster, paired_blocks
+from tiledroads.geo.rasters.classes import is_raster, paired_blocks, zero_is_class
 from tiledroads.geo.storage.paths import RASTER_SUFFIXES
 from tiledroads.geo.vectors.formats import Layers
 from tiledroads.geo.vectors.shapes import Vector, features_in, kinds_in, named_layers, read_shapes
@@ -69,7 +69,8 @@ def score(
     if _is_folder(proposal) and _is_folder(truth):
         return _score_folders(Path(str(proposal)), Path(str(truth)), buffer_m, min_iou)
     if is_raster(proposal) and is_raster(truth):
-        return score_classes(count_pairs(paired_blocks(proposal, truth)))
+        blocks = paired_blocks(proposal, truth)
+        return score_classes(count_pairs(blocks, zero_is_class(proposal, truth)))
     if is_raster(proposal) or is_raster(truth):
         raise InputError(
             "A raster cannot be scored against lines or polygons. Give two of a kind: "
@@ -125,7 +126,7 @@ def _score_folders(
         )
     if are_rasters:
         blocks = (pair for name in true for pair in paired_blocks(found[name], true[name]))
-        return score_classes(count_pairs(blocks))
+        return score_classes(count_pairs(blocks, zero_is_class(*found.values(), *true.values())))
     networks, outlines = [], []
     for name, path in true.items():
         kind, proposed, real = _read_pair(found.get(name, gpd.GeoSeries([])), path)
