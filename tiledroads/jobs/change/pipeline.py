@@ -21,9 +21,9 @@ from tiledroads.jobs.driver import Job, Run, dry_run, run_job
 from tiledroads.jobs.provenance import about
 from tiledroads.jobs.roads.fit import Fit, fit_scene, fits_alike
 from tiledroads.jobs.roads.options import RoadOptions
-from tiledroads.jobs.roads.pipeline import network_of
 from tiledroads.jobs.roads.plan import COARSEST_M, plan_run, recipe
-from tiledroads.jobs.roads.tiles.stages import Stages
+from tiledroads.jobs.roads.stitch.finish import join_tiles
+from tiledroads.jobs.roads.tiles.stages import Stages, graphs_in
 from tiledroads.jobs.size import check_tile_count
 from tiledroads.kernels import alignment
 from tiledroads.kernels.arrays import Floats
@@ -114,12 +114,13 @@ class ChangeJob(Job[ChangeOptions, RoadChanges]):
         return self.options.report is not None
 
     def join(self, run: Run) -> RoadChanges:
-        roads = network_of(self.mosaic, run.records, self.roads)
+        graphs, cores = partial(graphs_in, run.records), [region.core for region in self.regions]
+        roads, _ = join_tiles(graphs, cores, run.records.coverage()[0], self.mosaic, self.roads)
         made = about(self.mosaic, self.options)
         for date, plan in self.plans.items():
             own = about(plan.mosaic, self.options)
             made[date] = {"sources": own["sources"], "dates": own["dates"]}
-        judged = (judge(e, run.records, self.mosaic) for e in roads.layers["edges"].batches())
+        judged = (judge(e, run.records, self.mosaic) for e in roads["edges"].batches())
         compared_m2 = int(run.records.joined("compared").sum()) * self.mosaic.grid.resolution**2
         return changes_of(judged, self.mosaic.output_crs, round(compared_m2 / 1e6, 6), made)
 
