@@ -16,7 +16,8 @@ from tiledroads.kernels.arrays import Bools, Floats, Ints, least_by, sum_by
 from tiledroads.kernels.graphs import components
 
 # A logistic regression on `evidence`, from `benchmarks/compare.py mass-collar --fit`.
-_WEIGHTS = np.array([3.0, 1.0, -1.5, -2.0, -1.0, 0.0])
+# The first is raised by 0.6, since the truth there lacks many real drives and lanes.
+_WEIGHTS = np.array([2.3, 0.88, -1.83, -1.43, -1.68, 0.25])
 _PRIOR_M = 1000.0
 _BORDER_M = 15.0
 _LONGEST_BRANCH = 20  # In stretches. Anything deeper is as good as a through road.
