@@ -35,6 +35,8 @@ _GAIN = np.array([0.5, 0.5, 4, 4, 4, 4])
 
 @dataclass(frozen=True)
 class Detector:
+    """A trained network that finds vehicles in imagery of about `RESOLUTION` metres a pixel."""
+
     runner: OnnxRunner
 
     @classmethod
@@ -49,10 +51,14 @@ class Detector:
 
     @property
     def reach(self) -> int:
+        """How many pixels round a tile decide its vehicles."""
         return contrast.REACH + REACH
 
     def __call__(self, image: Bytes, valid: Bools, threshold: float) -> Floats:
-        """Boxes and their confidence. Those within `reach` of the edge are not sound."""
+        """From (3, row, column) colours to (vehicle, 6): a `kernels.boxes` box and a confidence.
+
+        Vehicles within `reach` of the edge may be wrong.
+        """
         output = self.runner(contrast.normalise(image, valid, contrast.REACH))
         found = without_doubles(peaks(output, threshold))
         found[:, :2] += contrast.REACH
@@ -60,14 +66,18 @@ class Detector:
 
 
 def encode(boxes: Floats, centres: Floats) -> Floats:
-    """What the cells at these centres should say of their boxes."""
+    """The six numbers by which a cell at each of the (row, column) `centres` gives its box.
+
+    They are the offset to its centre, its log length and width, and the cosine and sine of twice
+    its angle, which are the same for front and back.
+    """
     doubled = 2 * boxes[..., 4:5]
     parts = boxes[..., :2] - centres, np.log(boxes[..., 2:4] / _USUAL)
     return np.asarray(np.concatenate([*parts, np.cos(doubled), np.sin(doubled)], axis=-1) * _GAIN)
 
 
 def peaks(output: Floats, threshold: float) -> Floats:
-    """The boxes of the cells that are surer than those round them, in reading order."""
+    """Decode the boxes at the local maxima of a (`PLANES`, row, column) output, row by row."""
     logit = output[0]
     cells = np.argwhere(logit >= cv2.dilate(logit, np.ones((3, 3), np.uint8)))
     cells = cells[expit(logit[*cells.T]) >= threshold]
@@ -79,9 +89,9 @@ def peaks(output: Floats, threshold: float) -> Floats:
 
 
 def without_doubles(found: Floats) -> Floats:
-    """Of two boxes, one of which holds the other's centre, the less sure or the later goes.
+    """Non-maximum suppression: where a box holds another's centre, the less confident is dropped.
 
-    It goes even if the other does too, so that the outcome depends only on what is near.
+    It is dropped even if the other is too, so that the outcome does not depend on the tiling.
     """
     first, second = KDTree(found[:, :2]).query_pairs(_NEAR, output_type="ndarray").T
     apart = (found[first, :2] - found[second, :2]).T

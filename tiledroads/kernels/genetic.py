@@ -15,10 +15,10 @@ _MUTATION_LEVELS = 24
 
 
 class Histogram(NamedTuple):
-    """The bins that hold something."""
+    """A colour histogram, without its empty bins."""
 
     colours: Floats
-    """The mean of each."""
+    """(bin, band): the mean colour of each bin's pixels."""
     counts: Floats
 
     @classmethod
@@ -39,7 +39,7 @@ def memberships(colours: Floats, centres: Floats) -> Floats:
 
 
 def objective(histogram: Histogram, centres: Floats) -> Floats:
-    """FCM's, for a pixel, at fuzziness 2 and the best memberships. Of one set of centres or many.
+    """The fuzzy c-means objective per pixel, at fuzziness 2, for (..., cluster, band) centres.
 
     The similarities all lie between 0.91 and 1, too close together to serve as the fitness.
     """

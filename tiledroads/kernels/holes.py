@@ -17,21 +17,25 @@ _VERGE_M = 1.2
 
 @dataclass(frozen=True)
 class Holes:
+    """Finds vehicles in a mask of the road's colour, whose pixels are `resolution` metres."""
+
     resolution: float
 
     @property
     def reach(self) -> int:
-        return self._blur + self._longest
+        """How many pixels round a tile decide its vehicles."""
+        return self._margin + self._longest
 
     def __call__(self, road: Bytes, valid: Bools) -> Floats:
-        """Boxes and their confidence. Those within `reach` of the edge are not sound.
+        """From (row, column) masks to (vehicle, 6): a box of `kernels.boxes`, and a confidence.
 
+        Vehicles within `reach` of the edge may be wrong.
         Confidence is the geometric mean of how well a hole fills its box and of the road round it.
         """
         before, closing, after = self._steps
         road = morphology.apply(road * valid, before)
         holes = morphology.apply(morphology.apply(road, closing) - road, after)
-        holes = np.ascontiguousarray(trim(holes * valid, self._blur))
+        holes = np.ascontiguousarray(trim(holes * valid, self._margin))
         _, labels, stats, _ = cv2.connectedComponentsWithStats(holes)
         least = 0.5 * LENGTH_M[0] * WIDTH_M[0] / self.resolution**2
         could_be = (stats[:, 2:4].max(axis=1) < self._longest) & (stats[:, 4] >= least)
@@ -39,7 +43,7 @@ class Holes:
         for label in np.flatnonzero(could_be[1:]) + 1:
             left, top, wide, high, _ = stats[label]
             hole = labels[top : top + high, left : left + wide] == label
-            box, corner = _box_round(hole), np.add((top, left), self._blur)
+            box, corner = _box_round(hole), np.add((top, left), self._margin)
             box[:2] += corner
             verge = round(_VERGE_M / self.resolution)
             box[5] = math.sqrt(box[5] * _road_round(hole, road, corner, verge))
@@ -57,8 +61,8 @@ class Holes:
         return [("close", mark)], [("close", closing)], [("open", opening)]
 
     @property
-    def _blur(self) -> int:
-        """How far in from the edge the morphology is unsound."""
+    def _margin(self) -> int:
+        """Pixels along the edge where the morphology would need what lies beyond it."""
         return sum(map(morphology.reach, self._steps))
 
     @property
@@ -67,12 +71,14 @@ class Holes:
 
 
 def _road_round(hole: Bools, road: Bytes, corner: Ints, verge: int) -> float:
+    """The share of road in a ring, `verge` pixels wide, round a hole cut out at `corner`."""
     hole, (top, left) = np.pad(hole, verge), corner - verge
     ring = (cv2.dilate(hole.view(np.uint8), np.ones((2 * verge + 1,) * 2, np.uint8)) > 0) & ~hole
     return float(road[top:, left:][: len(ring), : ring.shape[1]][ring].mean())
 
 
 def _box_round(hole: Bools) -> Floats:
+    """The least turned rectangle round a hole, and the share of it that the hole fills."""
     (column, row), (first, second), degrees = cv2.minAreaRect(cv2.findNonZero(hole.view(np.uint8)))
     length, width = max(first, second) + 1, min(first, second) + 1
     # Sixteenths add exactly, so every tile puts the centre at the same place.

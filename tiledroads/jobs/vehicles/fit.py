@@ -30,11 +30,11 @@ _LOOKS, _MARGIN = 8, 32
 class Fit:
     stretch: Stretch
     centres: Floats
-    """(cluster, band), from dark to bright. None at all for the detector."""
+    """(cluster, band) colours, from dark to bright. Empty for the detector."""
     area: Floats
     """Each cluster's share of the sample."""
     road_share: Floats
-    """And of the car-shaped holes in greyish clusters."""
+    """Each cluster's share of the car-shaped holes, weighted by how grey it is."""
 
     @classmethod
     def blank(cls, stretch: Stretch, clusters: int) -> Self:
