@@ -63,6 +63,9 @@ class VehicleOptions(JobOptions):
         None, number(0.001, 1000), "METRES", "Imagery",
         "Ground size of a pixel, for pictures with no georeferencing. "
         "Default: from a drone's height and lens.")
+    tile_size: int | None = option(
+        None, number(16, 4096, whole=True), "PX", "Run",
+        "Side of a tile in working pixels. Same result for all. Default: 1280.", "run")
     resolution: float = option(
         0.2, number(0.1, 0.3), "METRES", "Imagery",
         "Pixel size of the working grid. The detector was trained at the default.")

@@ -13,9 +13,10 @@ from tiledroads.kernels.arrays import round_up
 from tiledroads.kernels.detector import Detector
 from tiledroads.kernels.holes import Holes
 
-_TILE_SIZE = 2048
-_REGION_SIDE = 4096
-"""Under a square kilometre, so that a small scene already needs as much memory as any."""
+_TILE_SIZE = 1280
+_REGION_SIDE = 2 * _TILE_SIZE
+"""Half a kilometre. Imagery this fine is mostly of small sites, and larger regions would make
+memory grow with the scene up to several square kilometres."""
 
 
 @dataclass(frozen=True)
@@ -41,4 +42,4 @@ def plan_run(options: VehicleOptions) -> Plan:
     mosaic = survey.searched
     check_tile_count(mosaic, tile_size := options.tile_size or _TILE_SIZE)
     finder = detector or Holes(mosaic.grid.resolution)
-    return Plan(options, survey, plan_regions(mosaic, tile_size, _REGION_SIDE), finder)
+    return Plan(options, survey, plan_regions(mosaic, tile_size, max(_REGION_SIDE, 2 * tile_size)), finder)
