@@ -42,4 +42,6 @@ def plan_run(options: VehicleOptions) -> Plan:
     mosaic = survey.searched
     check_tile_count(mosaic, tile_size := options.tile_size or _TILE_SIZE)
     finder = detector or Holes(mosaic.grid.resolution)
-    return Plan(options, survey, plan_regions(mosaic, tile_size, max(_REGION_SIDE, 2 * tile_size)), finder)
+    return Plan(
+        options, survey, plan_regions(mosaic, tile_size, max(_REGION_SIDE, 2 * tile_size)), finder
+    )

@@ -1,6 +1,7 @@
 """Build the shipped detector. docs/vehicles.md describes the steps and the data."""
 
 import argparse
+import copy
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +15,16 @@ from tiledroads.training.vehicles.crops import Scene
 from tiledroads.training.vehicles.network import DetectorNet
 
 _CALIBRATION_CROPS = 96
+_LOGIT_SHIFT = -0.25
+"""Brings the confidence with the best F1, on drawn scenes and the training chips, to 0.5."""
 
 
 def to_onnx(network: DetectorNet, shares: fit.Shares) -> bytes:
     """The detector's file, in 8-bit integers that are scaled to fit crops of these scenes."""
     crops = fit.random_batch(shares, _CALIBRATION_CROPS, np.random.default_rng(0))[0]
+    network = copy.deepcopy(network)
+    assert network.head.bias is not None
+    network.head.bias.data[0] += _LOGIT_SHIFT
     return quantised(network, crops.astype(np.float32), PLANES, DECLARED)
 
 
