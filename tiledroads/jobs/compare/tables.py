@@ -296,7 +296,8 @@ def _travel(columns: dict[str, Any], metres: Floats) -> dict[str, pa.Array]:
         code, words = pd.factorize(
             columns[name].to_pandas() if name in columns else metres * np.nan
         )
-        return np.array([*(convert(str(word)) for word in words), np.nan], float).take(code)
+        values = np.array([*(convert(str(word)) for word in words), np.nan])
+        return np.asarray(values[code])
 
     seconds, speed = numbers("travel_time"), np.full(len(metres), float(_OTHER_KPH))
     for source in (
