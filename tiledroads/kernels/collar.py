@@ -13,9 +13,10 @@ _RINGING = 24
 """Levels by which JPEG lifts black, or dims white, within a few pixels of an edge."""
 _RINGING_REACH = 16
 MOST_FRINGE = 12
+SLIVER = 40
 MOST_BLOWN_OUT = 200
 _NEARLY_WHITE = 190
-FIND_REACH = 2 * _SIDE + _RINGING_REACH + MOST_FRINGE + 2
+FIND_REACH = 2 * _SIDE + _RINGING_REACH + SLIVER + MOST_FRINGE + 2
 
 
 def without_collar(image: Bytes, valid: Bools) -> Bools:
@@ -49,14 +50,14 @@ def suspects(image: Bytes, valid: Bytes) -> Bytes:
     The (band, row, column) image starts on a multiple of 8 pixels of the grid.
     """
     seen = valid[::8, ::8] > 0
-    blank = (_is_flat(image[:, ::8, ::8].copy(), _RINGING) | ~seen).view(np.uint8)
+    blank = (is_blank(image[:, ::8, ::8].copy()) | ~seen).view(np.uint8)
     near_blank = cv2.dilate(cv2.erode(blank, _square(3)), _square(11))
     return np.asarray(cv2.min(near_blank, cv2.dilate(seen.view(np.uint8), _square(11))), np.uint8)
 
 
 def may_hold_one(image: Bytes, valid: Bools) -> bool:
-    """A quick test on one band. `find` finds nothing 33 pixels or more inside arrays that fail."""
-    blank = _is_flat(image[len(image) // 2, None], _RINGING) | ~valid
+    """A quick test on one band. In arrays that fail it, `find` finds only slivers at their rim."""
+    blank = is_blank(image[len(image) // 2, None]) | ~valid
     return bool((_opened(blank) & valid).any())
 
 
@@ -79,14 +80,20 @@ def blown_out(image: Bytes, valid: Bools, found: Bools) -> Bools:
     return ground
 
 
+def is_blank(image: Bytes) -> Bools:
+    """Black or white in all bands, give or take the ringing of JPEG."""
+    return _is_flat(image, _RINGING)
+
+
 def grown(mask: Bools, fringe: int) -> Bools:
+    """With `fringe` pixels more on all sides."""
     return np.asarray(cv2.dilate(mask.view(np.uint8), _square(2 * fringe + 1)) > 0)
 
 
 def find(image: Bytes, valid: Bools) -> Bools:
     """A source's collar, be it smeared by JPEG. It holds `FIND_REACH` pixels inside the arrays."""
     flat = _is_flat(image) & valid
-    smeared = _is_flat(image, _RINGING) & valid
+    smeared = is_blank(image) & valid
     if not (loose := _opened(smeared | ~valid) & smeared).any():
         return loose
     wide = _opened(flat | ~valid).view(np.uint8)
@@ -96,7 +103,9 @@ def find(image: Bytes, valid: Bools) -> Bools:
         cv2.boxFilter(mask.view(np.uint8), cv2.CV_16U, (17, 17), normalize=False)
         for mask in (loose & flat, loose)
     )
-    return np.asarray((wide.view(bool) & flat) | (loose & (2 * flats >= all_loose)))
+    found = (wide.view(bool) & flat) | (loose & (2 * flats >= all_loose))
+    # A slanted collar runs out in a sliver along the edge, too thin to be flat once resampled.
+    return np.asarray(found | (grown(found, SLIVER) & grown(~valid, 1) & valid))
 
 
 def _opened(mask: Bools) -> Bools:

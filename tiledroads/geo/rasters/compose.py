@@ -131,14 +131,16 @@ def rank_collar(planes: NDArray[Any], fringe: int, *, is_dropped: bool) -> None:
         return (image[:, *near.within(whole)], valid[near.within(whole)]), block.within(near)
 
     for block in _marked_boxes(collar.suspects(image, ranks), 8, whole):
-        if not collar.may_hold_one(*around(block, collar.REACH + collar.MOST_FRINGE)[0]):
+        if not collar.may_hold_one(
+            *around(block, collar.REACH + collar.SLIVER + collar.MOST_FRINGE)[0]
+        ):
             continue
         (pixels, inner), here = around(block, collar.FIND_REACH), ranks[block.within(whole)]
         found = collar.find(*pixels)
         if not (fringed := collar.grown(found, fringe)[inner]).any():
             continue
         np.minimum(here, DOUBTFUL, out=here, where=fringed)
-        np.minimum(here, FILL, out=here, where=found[inner])
+        np.minimum(here, FILL, out=here, where=(found & collar.is_blank(pixels[0]))[inner])
         if is_dropped and (pixels[0][1][found] > 128).any():
             pixels, inner = around(block, collar.FIND_REACH + collar.MOST_BLOWN_OUT)
             found = collar.find(*pixels)
