@@ -102,9 +102,12 @@ def assert_sound(roads):
 
 
 def assert_same(first, second):
-    """Equal to the last bit, which is more than the promised centimetre."""
+    """Equal to the last bit, which is more than the promised centimetre. Files may differ."""
     for layer in ("edges", "nodes"):
-        ours, theirs = getattr(first, layer).to_wkb(), getattr(second, layer).to_wkb()
+        ours, theirs = (
+            getattr(roads, layer).drop(columns=["source", "date"], errors="ignore").to_wkb()
+            for roads in (first, second)
+        )
         assert ours.to_dict("list") == theirs.to_dict("list")
 
 
