@@ -1,5 +1,6 @@
 """Overpasses, borders, surfaces, classes and ids: what F1 does not see."""
 
+import cv2
 import geopandas as gpd
 import networkx as nx
 import numpy as np
@@ -9,14 +10,19 @@ import rasterio
 import shapely
 from hypothesis import given
 from hypothesis import strategies as st
-from scenes import assert_same, assert_sound, draw, in_pixels, on_map, write
+from rasterio import Affine
+from scenes import TRANSFORM, assert_same, assert_sound, draw, in_pixels, on_map, write
+from scipy.special import expit
 
 import tiledroads
 from tiledroads.demo.town import generate_town
-from tiledroads.jobs.roads.stitch import cleanup, overpasses
+from tiledroads.geo.box import Box
+from tiledroads.jobs.roads.options import RoadOptions
+from tiledroads.jobs.roads.stitch import borders, cleanup, overpasses
 from tiledroads.jobs.roads.stitch.classes import CLASSES, Traits, classify
 from tiledroads.jobs.roads.stitch.graph import Graph
-from tiledroads.jobs.roads.tiles.nodes import NODE
+from tiledroads.jobs.roads.tiles import details
+from tiledroads.jobs.roads.tiles.nodes import NODE, NodeFinder
 from tiledroads.kernels.arrays import hashed
 
 
@@ -68,6 +74,35 @@ def test_heights_find_an_overpass_and_overrule_a_false_one():
     assert overpasses.separated(graph_of_lines(lines, deck=1, height=100)).degree.max() == 4
     tree = graph_of_lines(lines, deck=0, height=lambda points: 9 * (np.hypot(*points.T) < 11))
     assert overpasses.separated(tree).degree.max() == 4
+
+
+@pytest.mark.parametrize(("resolution", "max_gap"), [(1, 40), (1, 91), (0.5, 40)])
+def test_each_of_the_details_reaches_the_nodes_under_its_own_name(resolution, max_gap):
+    finder, tile = NodeFinder(RoadOptions(max_gap=max_gap), resolution), Box(64, 128, 192, 256)
+    side = 128 + 2 * finder.reach
+    mask = draw([[(0, side / 2), (side, side / 2)]], (side, side))[None] // 255 * 2
+    planes = np.full((8, side // 4, side // 4), 128, np.uint8)
+    planes[4:] += np.array([0, 16, 32, 48], np.uint8)[:, None, None]
+    nodes = finder(tile, mask, np.stack([np.full_like(mask[0], 200), details.packed(planes)])).nodes
+    found = [nodes[name].mean() for name in ("deck", "upper", "motorway", "unpaved")]
+    assert found == pytest.approx(expit([0, 1, 2, 3]), abs=0.01)
+
+
+def test_carriageways_part_in_the_rim_and_a_road_that_grazes_it_stays():
+    def in_rim(line):
+        rim = graph_of_lines([line], divided=True, clearance=lambda points: points[:, 0])
+        return len(borders.without_u_turns(rim).chains)
+
+    assert in_rim([(90, 0), (4, 0), (4, 20), (90, 20)]) == 2
+    assert in_rim([(40, -90), (4, 0), (40, 90)]) == 1
+
+
+def test_pixels_of_a_web_map_at_zoom_15_give_roads(town, tmp_path):
+    side = round(town.image.shape[1] / 4.77)
+    coarse = [cv2.resize(band, (side, side), interpolation=cv2.INTER_AREA) for band in town.image]
+    transform = TRANSFORM * Affine.scale(town.image.shape[1] / side)
+    roads = tiledroads.extract(write(tmp_path / "a.tif", np.stack(coarse), transform=transform))
+    assert tiledroads.score(roads, on_map(town.roads)).f1 > 0.6
 
 
 def test_levels_rise_over_one_another_and_stop():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import cv2
@@ -61,6 +62,15 @@ class RegionRecords:
     regions: list[Region]
     engine: Engine | None = None
     """With one, `coverage` is read on its workers."""
+
+    def regions_in(self, box: Box) -> list[Region]:
+        """The regions whose cores reach into a box, in their order."""
+        near = (self.regions[at] for at in np.sort(self._index.query(shapely.box(*box))))
+        return [region for region in near if (region.core & box).area]
+
+    @cached_property
+    def _index(self) -> shapely.STRtree:
+        return shapely.STRtree([shapely.box(*region.core) for region in self.regions])
 
     def joined(self, name: str) -> NDArray[Any]:
         """The arrays that the tiles kept under a name, joined along the first axis."""

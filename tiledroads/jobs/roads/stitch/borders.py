@@ -47,7 +47,10 @@ def without_u_turns(graph: Graph) -> Graph:
     for _ in range(2):
         is_divided[graph.edges[is_divided[graph.edges].any(axis=1)]] = True
     entries = sum_by(piece[inner], is_divided[outer], count)
-    goes = ((entries > 1) & (length < graph.pixels(LONGEST_U_TURN_M)))[piece] & in_rim
+    # They enter the same way. One road that only grazes a corner enters and leaves.
+    ways = norm(sum_by(piece[inner], unit(graph.between(outer, inner)), count))
+    is_pair = (entries > 1) & (ways > 0.45 * np.bincount(piece[inner], minlength=count))
+    goes = (is_pair & (length < graph.pixels(LONGEST_U_TURN_M)))[piece] & in_rim
     nodes = graph.nodes.copy()
     nodes["border"][outer[goes[inner]]] = True
     return replace(graph, nodes=nodes).keeping(~goes[graph.edges].any(axis=1))

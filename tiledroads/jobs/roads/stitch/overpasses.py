@@ -129,7 +129,8 @@ def _untied(
     near = shapely.distance(lines[:, None], shapely.points(graph.points[inside]))
     weights = 1 / (1 + near / graph.pixels(3)) ** 4
     on_deck = weights @ graph.nodes["upper"][inside] / weights.sum(axis=1)
-    heights = graph.nodes["height"][ports[pairs]].mean(axis=1)
+    # Trees raise a surface model, so a road is as high as its lower end.
+    heights = graph.nodes["height"][ports[pairs]].min(axis=1)
     crossings = []
     for first, second in combinations(range(len(pairs)), 2):
         if not lines[first].crosses(lines[second]):

@@ -80,7 +80,7 @@ class NodeFinder:
     def reach(self) -> int:
         nodes = RIDGE_SCALE * active_nodes.REACH_CELLS * self._spacing
         reach = nodes + max(RIDGE_SCALE * thinning.REACH, self._clearance + 8)
-        return self.downsampling * round_up(reach, 2)
+        return self.downsampling * round_up(reach, 4)  # The details come in squares of 4.
 
     def __call__(self, tile: Box, *layers: Bytes) -> TileGraph:
         """From the mask, the evidence and, if widths are not the mask's, what shows them: the
@@ -92,6 +92,10 @@ class NodeFinder:
         graph = self._gather(Box(*(side // step for side in tile)), *thinned)
         for field in ("position", "width", "radius", "clearance"):
             graph.nodes[field] *= step
+        if len(layers[1]) > 1:
+            points = graph.nodes["position"] - tile.grown(self.reach).corner
+            for name, values in details.at_points(layers[1][1], points).items():
+                graph.nodes[name] = values
         return graph
 
     def _gather(
@@ -115,10 +119,6 @@ class NodeFinder:
             _measure(nodes, normals[owned], on_chain[owned], window, mask[0], evidence[0], image)
             nodes["radius"] = _depth(coarse, nodes["position"], window, _DEEPEST)
             nodes["clearance"] = _clearance(nodes["position"], window, evidence[0], self._clearance)
-            if len(evidence) > 1:
-                points = nodes["position"] - window.corner
-                for name, values in details.at_points(evidence[1], points).items():
-                    nodes[name] = values
         return TileGraph(nodes, _candidates(found, ids, owned))
 
 

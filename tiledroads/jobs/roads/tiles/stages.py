@@ -139,14 +139,14 @@ def mask_values(mask: Bytes, evidence: Bytes) -> Bytes:
 
 def graphs_in(records: RegionRecords, box: Box) -> list[TileGraph]:
     """The graphs of the regions that reach into a box."""
-    kept = (records.checkpoints[region] for region in records.regions if (region.core & box).area)
+    kept = (records.checkpoints[region] for region in records.regions_in(box))
     return [TileGraph(record["nodes"], record["candidates"]) for record in kept]
 
 
 def surfaces_in(records: RegionRecords, box: Box) -> Iterator[tuple[Box, Bytes]]:
     """The tiles of the regions that reach into a box, each with its surface as 0 and 1."""
-    near = [region for region in records.regions if (region.core & box).area]
-    for (top, left, bottom, right), bits in replace(records, regions=near).pictures("surface"):
+    near = replace(records, regions=records.regions_in(box))
+    for (top, left, bottom, right), bits in near.pictures("surface"):
         if ((tile := Box(top, 8 * left, bottom, 8 * right)) & box).area:
             yield tile, np.unpackbits(bits[0], axis=1)
 
