@@ -102,7 +102,7 @@ def test_an_osc_joins_the_real_nodes_and_applies(tmp_path, name):
 def test_a_router_takes_the_merged_network_and_drives_the_new_road(tmp_path, name, is_osm):
     # In so small a map, Routino 3.3 finds no route if the one link between its two junctions is
     # of another class than the roads at them.
-    lines = layer([MAIN, NORTH], highway="residential")
+    lines = layer([MAIN, NORTH], highway=["residential"] * 2)
     existing = write_map(tmp_path / "map.osm") if is_osm else lines
     tiledroads.compare(NEW, existing, output := tmp_path / name)
     program("osmium", "check-refs", "-r", output)
