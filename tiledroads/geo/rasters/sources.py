@@ -196,10 +196,10 @@ def stack_bands(files: list[tuple[Source, str]], options: SceneOptions) -> Sourc
         order = list(range(len(files)))
     else:
         order = [band - 1 for band in _colour_bands(band_names)]
-    first: Source
-    first, *others = (sources[at] for at in order)
-    if any(other.overviews != first.overviews for other in others):
-        first, *others = (replace(source, overviews=()) for source in (first, *others))
+    chosen: list[Source] = [sources[at] for at in order]
+    if len({source.overviews for source in chosen}) > 1:
+        chosen = [replace(source, overviews=()) for source in chosen]
+    first, *others = chosen
     picked = tuple(band_names[at] for at in order)
     return replace(first, other_bands=tuple(others), band_names=picked, is_stack=True)
 
