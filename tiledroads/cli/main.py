@@ -7,21 +7,48 @@ import os
 import platform
 import signal
 import sys
-from typing import Annotated
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 from typer.main import get_command
 
 import tiledroads
 from tiledroads.cli.commands import all_commands, as_function, with_repeated_flags
 from tiledroads.cli.terminal import LogToStderr
-from tiledroads.errors import InputError, TiledroadsError, speaking_flags
+from tiledroads.errors import InputError, TiledroadsError, redact, speaking_flags
 
 _M_ARENA_MAX = -8
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 """At Python's 700, the garbage collector takes a fifth of the time that the imports do."""
 
+
+@contextmanager
+def _redacting_usage_errors() -> Iterator[None]:
+    """A usage error quotes the arguments that it is about, and those may be URLs with secrets."""
+    try:
+        yield
+    except Exception as error:
+        # Their class is Click's in older releases of Typer, and private in newer ones.
+        if isinstance(message := getattr(error, "message", None), str):
+            vars(error)["message"] = redact(message)
+        raise
+
+
+class _Program(TyperGroup):
+    @_redacting_usage_errors()
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, args)
+
+    @_redacting_usage_errors()
+    def invoke(self, ctx: Any) -> Any:
+        return super().invoke(ctx)
+
+
 app = typer.Typer(
+    cls=_Program,
     help=tiledroads.__doc__,
     add_completion=False,
     no_args_is_help=True,
