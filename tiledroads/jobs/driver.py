@@ -6,7 +6,7 @@ outputs together or none.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
@@ -22,6 +22,7 @@ from tiledroads.geo.rasters.mosaic import Mosaic
 from tiledroads.geo.storage.outputs import Staging, check_distinct, check_output, suffix_of
 from tiledroads.geo.vectors.layers import check_crs
 from tiledroads.jobs.records import RegionRecords
+from tiledroads.jobs.saving import protect_inputs
 from tiledroads.jobs.size import size_of
 from tiledroads.jobs.timings import timed
 from tiledroads.options import Options, RunOptions
@@ -154,6 +155,7 @@ def run_job(job: Job[Any, Result]) -> Result:
             result = job.join(run)
         with timed(timings, "write"):
             result = job.write(run, result)
+        protect_inputs(result, options, _files_read(job))
         if page := run.file("report"):
             page.write_bytes(job.report(run, result))
     return result
@@ -178,12 +180,17 @@ def check_outputs(options: Options, inputs: Iterable[object] = ()) -> None:
         check_output(outputs[spec.name], spec.metadata["suffixes"], overwrite=overwrite)
 
 
+def _files_read(job: Job[Any, Any]) -> Iterator[str]:
+    yield from job.inputs()
+    for source in job.mosaic.sources:
+        yield from files_of(source)
+
+
 def _plan_and_check(job: Job[Any, Any], options: RunOptions) -> None:
     check_outputs(options)  # At once: planning may read thousands of headers.
     job.plan()
     outputs = options.with_role("output").values()
     if outputs:
-        members = (file for source in job.mosaic.sources for file in files_of(source))
-        check_distinct(outputs, [*job.inputs(), *members])
+        check_distinct(outputs, _files_read(job))
     for name in outputs:
         check_crs(suffix_of(name), job.mosaic.output_crs)

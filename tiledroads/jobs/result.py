@@ -8,10 +8,11 @@ import geopandas as gpd
 
 from tiledroads.geo.vectors.layers import VectorLayer, attributes_of, table_of
 from tiledroads.jobs.notebook import ShowsShapes
+from tiledroads.jobs.saving import SavesFiles
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class NetworkResult(ShowsShapes):
+class NetworkResult(ShowsShapes, SavesFiles):
     """The GeoDataFrames are loaded on first use. Edits to them reach every later output."""
 
     stored: dict[str, VectorLayer]

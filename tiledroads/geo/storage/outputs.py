@@ -66,6 +66,12 @@ def check_distinct(outputs: Iterable[object], inputs: Iterable[object]) -> None:
         taken |= keys
 
 
+def absolute_inputs(inputs: Iterable[object]) -> set[str]:
+    """The files among `inputs`, for a later `check_distinct` from any working directory."""
+    files = _input_files(inputs)
+    return {file if is_url(file) else str(Path(file).absolute()) for file in map(plain_name, files)}
+
+
 class _Staged(NamedTuple):
     name: str
     scratch: Path

@@ -13,13 +13,13 @@ from pyarrow import feather
 from pyproj import CRS
 
 from tiledroads.engine.store import Store, scratch_folder
-from tiledroads.geo.storage.outputs import Staging
 from tiledroads.geo.storage.paths import PathLike
 from tiledroads.geo.vectors.layers import VectorLayer, write_layers
 from tiledroads.geo.vectors.styles import Style, Symbol
 from tiledroads.jobs.change.stretches import STATUSES
 from tiledroads.jobs.notebook import ShowsShapes
 from tiledroads.jobs.result import edited_layers
+from tiledroads.jobs.saving import SavesFiles
 from tiledroads.options import VECTOR_FILES
 
 SYMBOLS = {
@@ -31,7 +31,7 @@ SYMBOLS = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RoadChanges(ShowsShapes):
+class RoadChanges(ShowsShapes, SavesFiles):
     """The roads of two dates, in stretches of one status. docs/change.md describes the columns."""
 
     stored: dict[str, VectorLayer]
@@ -60,8 +60,8 @@ class RoadChanges(ShowsShapes):
 
         A file that exists is replaced only with `overwrite`.
         """
-        with Staging(overwrite=overwrite) as staging:
-            self.write(staging.scratch(path, VECTOR_FILES))
+        with self._staged(path, VECTOR_FILES, overwrite) as scratch:
+            self.write(scratch)
 
     def write(self, path: Path) -> None:
         layer = (self.stored | edited_layers(self, self.stored))["changes"]

@@ -14,7 +14,6 @@ import shapely
 
 from tiledroads.assess.measured import first_and_last
 from tiledroads.errors import InputError
-from tiledroads.geo.storage.outputs import Staging, check_distinct
 from tiledroads.geo.storage.paths import PathLike
 from tiledroads.geo.vectors.formats import local_copy
 from tiledroads.geo.vectors.layers import OSM_SUFFIXES, SUFFIXES, write_layers
@@ -72,9 +71,8 @@ class Comparison(NetworkResult):
         overwrite
             Replace the file if it exists.
         """
-        check_distinct([path], [osm.name] if (osm := self.outcome.old.osm) else [])
-        with Staging(overwrite=overwrite) as staging:
-            self.write(staging.scratch(path, SUFFIXES if layer else COMPARISON_FILES), layer)
+        with self._staged(path, SUFFIXES if layer else COMPARISON_FILES, overwrite) as scratch:
+            self.write(scratch, layer)
 
     def write(self, path: Path, layer: str | None = None) -> None:
         """As `to_file`, but straight to a local path."""

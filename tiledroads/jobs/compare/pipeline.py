@@ -22,6 +22,7 @@ from tiledroads.jobs.compare.options import COMPARISON_FILES, TASK_FILES, Compar
 from tiledroads.jobs.compare.ranking import rank_roads
 from tiledroads.jobs.compare.tables import Outcome
 from tiledroads.jobs.driver import check_outputs
+from tiledroads.jobs.saving import protect_inputs
 from tiledroads.jobs.timings import timed
 from tiledroads.options import flag, takes
 from tiledroads.version import VERSION
@@ -46,7 +47,8 @@ def compare(options: CompareOptions) -> Comparison:
     _check(options, files)
     decisions = review.read_decisions(options.decisions) if options.decisions else None
     mosaic = review.open_imagery(options)
-    check_distinct(options.with_role("output").values(), mosaic.paths if mosaic else [])
+    rasters = mosaic.paths if mosaic else []
+    check_distinct(options.with_role("output").values(), rasters)
     timings: dict[str, float] = {}
     with engine_for(options) as engine, Staging(overwrite=options.overwrite) as staging:
         with timed(timings, "read"):
@@ -56,6 +58,7 @@ def compare(options: CompareOptions) -> Comparison:
         settings = {flag(key): str(value) for key, value in settings.items()}
         about = {"version": VERSION, "options": settings, "sources": list(map(short_name, files))}
         result = Comparison(outcome.layers(), outcome.totals(), about, outcome)
+        protect_inputs(result, options, [*files, *rasters])
         if not result.totals["matched_km"] and len(new.ids) and len(old.ids):
             logging.getLogger("tiledroads").warning(
                 "No road matches. Check the CRS of each layer, or raise --max-offset."

@@ -1,6 +1,6 @@
 """The sheet from which an operator picks the road clusters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -10,13 +10,13 @@ import numpy as np
 from tiledroads.engine.cluster import engine_for
 from tiledroads.engine.sample import sample_windows
 from tiledroads.errors import InputError
-from tiledroads.geo.storage.outputs import Staging
 from tiledroads.geo.storage.paths import PathLike
 from tiledroads.jobs.driver import check_outputs
 from tiledroads.jobs.notebook import ShowsPicture
 from tiledroads.jobs.roads.fit import Clusters, fit_on_sample
 from tiledroads.jobs.roads.options import ClustersOptions, RoadOptions
 from tiledroads.jobs.roads.plan import plan_run
+from tiledroads.jobs.saving import SavesFiles, protect_inputs
 from tiledroads.kernels import fuzzy
 from tiledroads.kernels.arrays import Bytes
 from tiledroads.options import takes
@@ -28,7 +28,7 @@ _INK, _ACCENT, _PAPER = (30, 30, 30), (200, 60, 0), 255
 
 
 @dataclass(frozen=True, eq=False)
-class ClusterSheet(ShowsPicture):
+class ClusterSheet(ShowsPicture, SavesFiles):
     """Fitted clusters, numbered from 1 (dark to bright) as `road_clusters` takes them."""
 
     fit: Clusters
@@ -55,9 +55,9 @@ class ClusterSheet(ShowsPicture):
         }
 
     def to_file(self, path: PathLike, *, overwrite: bool = False) -> None:
-        with Staging(overwrite=overwrite) as staging:
+        with self._staged(path, [".png"], overwrite) as scratch:
             png = cv2.imencode(".png", self.picture[..., ::-1])[1]
-            staging.scratch(path, [".png"]).write_bytes(png.tobytes())
+            scratch.write_bytes(png.tobytes())
 
 
 @takes(ClustersOptions)
@@ -75,7 +75,7 @@ def clusters(options: ClustersOptions) -> ClusterSheet:
     >>> tiledroads.extract("scene.tif", evidence="fcm", road_clusters=sheet.suggested)
     """
     check_outputs(options)
-    chosen = options.to(RoadOptions)
+    chosen = replace(options.to(RoadOptions), evidence="fcm")  # "auto" may fit no clusters.
     plan = plan_run(options.source, chosen)
     mosaic = plan.mosaic
     check_outputs(options, mosaic.paths)
@@ -90,6 +90,7 @@ def clusters(options: ClustersOptions) -> ClusterSheet:
     rows = [_row(planes, fit) for planes in shown]
     grid = [[_framed(panel) for panel in row] for row in [_headings(fit), *rows]]
     sheet = ClusterSheet(fit, np.vstack([np.hstack(row) for row in grid]))
+    protect_inputs(sheet, options, mosaic.paths)
     if options.output is not None:
         sheet.to_file(options.output, overwrite=options.overwrite)
     return sheet

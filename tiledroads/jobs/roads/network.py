@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import geopandas as gpd
 
 from tiledroads.errors import InputError
-from tiledroads.geo.storage.outputs import Staging
 from tiledroads.geo.storage.paths import PathLike
 from tiledroads.geo.vectors import layers as vectors
 from tiledroads.geo.vectors.styles import Style, Symbol
@@ -89,8 +88,8 @@ class RoadNetwork(NetworkResult):
         A GeoPackage gets all layers but the active nodes, and GraphML the graph. The other
         formats hold one layer: `edges`, unless `layer` names another.
         """
-        with Staging(overwrite=overwrite) as staging:
-            self.write(staging.scratch(path, vectors.SUFFIXES if layer else NETWORK_FILES), layer)
+        with self._staged(path, vectors.SUFFIXES if layer else NETWORK_FILES, overwrite) as scratch:
+            self.write(scratch, layer)
 
     def write(self, path: Path, layer: str | None = None) -> None:
         if layer is not None and layer not in self.stored:

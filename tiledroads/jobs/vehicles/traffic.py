@@ -16,12 +16,12 @@ from tiledroads.errors import InputError
 from tiledroads.geo.crs import WGS84, to_degrees
 from tiledroads.geo.grid import Grid
 from tiledroads.geo.rasters.mosaic import Mosaic
-from tiledroads.geo.storage.outputs import Staging
 from tiledroads.geo.storage.paths import PathLike
 from tiledroads.geo.vectors import layers as vectors
 from tiledroads.geo.vectors.styles import Style, Symbol
 from tiledroads.jobs.notebook import ShowsShapes
 from tiledroads.jobs.result import edited_layers
+from tiledroads.jobs.saving import SavesFiles
 from tiledroads.jobs.vehicles.counts import CLASSES, Tally, classes_of, sizes_of
 from tiledroads.jobs.vehicles.options import OUTPUT_FILES
 from tiledroads.kernels.arrays import Floats
@@ -32,7 +32,7 @@ COLOURS = (250, 220, 50), (70, 200, 240), (240, 100, 180)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Traffic(ShowsShapes):
+class Traffic(ShowsShapes, SavesFiles):
     """The vehicles in the imagery, and their counts. docs/vehicles.md describes the columns.
 
     The vehicles wait in temporary files. The GeoDataFrames are loaded on first use; writing
@@ -94,8 +94,8 @@ class Traffic(ShowsShapes):
         overwrite : bool, default False
             Replace a file that exists.
         """
-        with Staging(overwrite=overwrite) as staging:
-            self.write(staging.scratch(path, OUTPUT_FILES), layer)
+        with self._staged(path, OUTPUT_FILES, overwrite) as scratch:
+            self.write(scratch, layer)
 
     def write(self, path: Path, layer: str | None = None) -> None:
         """As `to_file`, but straight to a local path."""
