@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 MAX_GRAPHML_EDGES = 1_000_000
 
-_BY_CLASS = {
+_BY_CLASS: dict[str | int, Symbol] = {
     "motorway": Symbol("#d7301f", 1.1),
     "motorway_link": Symbol("#d7301f", 0.6),
     "primary": Symbol("#fc8d19", 0.9),
