@@ -17,7 +17,8 @@ import tiledroads
 from tiledroads.geo.vectors import layers as vectors
 
 COLUMNS = ["u", "v", "key", "length_m", "width_m", "confidence", "bridged_m", "component"]
-COLUMNS += ["highway", "speed_kph", "travel_time", "geometry"]
+COLUMNS += ["highway", "speed_kph", "travel_time", "paved", "bridge", "layer", "edge_id"]
+COLUMNS += ["source", "date", "geometry"]
 STREETS = [[(0, 100), (400, 100)], [(250, 0), (250, 400)]]
 
 
@@ -41,11 +42,14 @@ def test_extract_writes_the_documented_geopackage(run, town_file, town_roads):
         ["edges", "LineString"],
         ["nodes", "Point"],
         ["coverage", "Polygon"],
+        ["surface", "Polygon"],
+        ["layer_styles", None],
     ]
     edges = gpd.read_file("new/roads.gpkg", layer="edges")
     assert list(edges) == COLUMNS
     assert edges.crs == "EPSG:32633"
-    assert edges.to_wkb().equals(town_roads.edges.to_wkb())
+    in_memory = town_roads.edges.astype({"paved": "boolean"}).to_wkb()
+    assert edges.astype({"paved": "boolean"}).to_wkb().to_csv() == in_memory.to_csv()
     assert len(gpd.read_file("a.gpkg")) > 3 * len(town_roads.nodes)
 
 
@@ -68,10 +72,7 @@ def test_routes_are_found_on_the_networkx_graph(run):
 def test_travel_times_follow_the_width_table(run, text):
     write("a.tif", np.maximum(draw(STREETS), draw([[(0, 300), (200, 300)]], width=16)))
     Path("speeds.csv").write_bytes(text.encode("cp1252"))
-    assert set(tiledroads.extract("a.tif", evidence="mask").edges.highway) == {
-        "residential",
-        "secondary",
-    }
+    assert set(tiledroads.extract("a.tif", evidence="mask").edges.highway) == {"residential"}
     edges = tiledroads.extract("a.tif", evidence="mask", speeds="speeds.csv").edges
     assert edges.groupby(["component", "highway"]).size().to_dict() == {
         (0, "track"): 4,

@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components, dijkstra
 
 from tiledroads.assess.lines import nodes_of, snap
 from tiledroads.assess.measured import Lines
-from tiledroads.kernels.arrays import Floats, Ints, least_by, spans
+from tiledroads.kernels.arrays import Floats, Ints, argmin_by, spans
 
 # Every path is measured while sources times nodes stays under this; beyond it, sources are sampled.
 _SEARCH_BUDGET = 4_000_000
@@ -86,7 +86,7 @@ def _graph(edges: Lines, edge: Ints, along: Floats) -> tuple[csr_array, Ints]:
     u, v, length = node[order][:-1][link], node[order][1:][link], np.diff(along[order])[link]
     u, v, length = np.append(u, v), np.append(v, u), np.tile(length, 2)
     # A sparse matrix would add parallel links together. It does keep those of zero length.
-    shortest = least_by(u * size + v, length)
+    shortest = argmin_by(u * size + v, length)
     index = u[shortest].astype(np.int32), v[shortest].astype(np.int32)
     return csr_array((length[shortest], index), shape=(size, size)), added
 

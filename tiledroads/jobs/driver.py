@@ -5,9 +5,10 @@ starts the threads or the cluster, resumes from checkpoints, reports progress, a
 outputs together or none.
 """
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -24,7 +25,6 @@ from tiledroads.geo.vectors.layers import check_crs
 from tiledroads.jobs.records import RegionRecords
 from tiledroads.jobs.saving import protect_inputs
 from tiledroads.jobs.size import size_of
-from tiledroads.jobs.timings import timed
 from tiledroads.options import Options, RunOptions
 
 Chosen = TypeVar("Chosen", bound=RunOptions)
@@ -194,3 +194,11 @@ def _plan_and_check(job: Job[Any, Any], options: RunOptions) -> None:
         check_distinct(outputs, _files_read(job))
     for name in outputs:
         check_crs(suffix_of(name), job.mosaic.output_crs)
+
+
+@contextmanager
+def timed(timings: dict[str, float], stage: str) -> Iterator[None]:
+    """Put the seconds that the block takes into `timings[stage]`."""
+    start = time.perf_counter()
+    yield
+    timings[stage] = time.perf_counter() - start

@@ -44,7 +44,7 @@ def sum_by(group: Ints, values: NDArray[Any], count: int) -> Floats:
     return np.column_stack([sum_by(group, column, count) for column in values.T])
 
 
-def least_by(group: Ints, values: NDArray[Any]) -> Ints:
+def argmin_by(group: Ints, values: NDArray[Any]) -> Ints:
     """The index of the least value in each group that occurs. The first wins a tie."""
     order = np.lexsort((values, group))
     return np.asarray(order[np.diff(group[order], prepend=-1) != 0])

@@ -9,7 +9,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 from scipy.spatial import Delaunay, QhullError
 
-from tiledroads.kernels.arrays import Bools, Floats, Ints, least_by, norm, spans, sum_by
+from tiledroads.kernels.arrays import Bools, Floats, Ints, argmin_by, norm, spans, sum_by
 
 _QUERY_BATCH = 20_000
 
@@ -75,7 +75,7 @@ def has_detour(points: Floats, edges: Ints, queries: Ints, limit: Floats) -> Boo
             alive &= gone + norm(points[node] - points[goal]) <= limit[search]
             found[search[alive & (node == goal)]] = True
             kept = np.flatnonzero(alive & ~found[search])
-            kept = kept[least_by(search[kept] * len(points) + node[kept], gone[kept])]
+            kept = kept[argmin_by(search[kept] * len(points) + node[kept], gone[kept])]
             search, node, came_by, gone = search[kept], node[kept], edge[kept], gone[kept]
     return found
 

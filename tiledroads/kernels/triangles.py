@@ -8,7 +8,7 @@ import shapely
 from numpy.typing import NDArray
 from scipy.spatial import Delaunay
 
-from tiledroads.kernels.arrays import Bools, Floats, Ints, least_by, trim
+from tiledroads.kernels.arrays import Bools, Floats, Ints, argmin_by, trim
 from tiledroads.kernels.graphs import components
 
 REACH = 2
@@ -108,7 +108,7 @@ def pieces_of(classes: NDArray[Any]) -> Pieces:
     sizes[part[own[other < 0]]] += _SLIVER  # It may go on in the next block.
     ours, theirs = sizes[part[own]], sizes[part[other]]
     edges = np.flatnonzero((ours < _SLIVER) & (theirs >= _SLIVER) & (kind[own] * kind[other] > 0))
-    edges = edges[least_by(part[own[edges]], -theirs[edges])]
+    edges = edges[argmin_by(part[own[edges]], -theirs[edges])]
     taken = np.zeros(len(sizes), np.int64)
     taken[part[own[edges]]] = kind[other[edges]]
     kind = np.where(taken[part] > 0, taken[part], kind)

@@ -16,7 +16,7 @@ from tiledroads.assess.measured import (
 from tiledroads.assess.noding import TOUCH_M, Edges, cut_at_nodes
 from tiledroads.jobs.compare.changes import Changes
 from tiledroads.jobs.compare.inputs import RoadLayer
-from tiledroads.kernels.arrays import Bools, Floats, Ints, least_by, norm, unit
+from tiledroads.kernels.arrays import Bools, Floats, Ints, argmin_by, norm, unit
 from tiledroads.kernels.graphs import components
 
 _SAME_JUNCTION_M = 4.0
@@ -235,7 +235,7 @@ def _gaps(
     gap, measure = index.near(middle, _ON_ROAD_M)
     turn = new.lines.direction_at(measure, _SAME_JUNCTION_M) * (step / size).conj()[gap]
     fits = np.flatnonzero(abs(turn.real) > _PARALLEL_COSINE)
-    fits = fits[least_by(gap[fits], norm(new.lines.at(measure[fits]) - middle[gap[fits]]))]
+    fits = fits[argmin_by(gap[fits], norm(new.lines.at(measure[fits]) - middle[gap[fits]]))]
 
     # NEW must not stop there too, and matching must not have found the gap already.
     stops = new_edges.ranges[np.bincount(new_edges.ends.ravel())[new_edges.ends] == 1]
@@ -268,7 +268,7 @@ def _gaps_in(layer: RoadLayer, edges: Edges) -> Floats:
     is_level = (layer.levels[line] == 0) & (layer.levels[lines.line_at(source)] == 0)
     fits &= is_end | ((is_level | at_node) & ~layer.is_motorway[line])
     fits &= norm(lines.at(target) - start[which]) > 2 * TOUCH_M
-    fits = np.flatnonzero(fits)[least_by(which[fits], norm(way[fits]))]
+    fits = np.flatnonzero(fits)[argmin_by(which[fits], norm(way[fits]))]
     # Two dead ends that face each other are one gap.
     return np.unique(np.sort(np.column_stack([source[fits], target[fits]])), axis=0)
 

@@ -21,9 +21,8 @@ from tiledroads.jobs.compare.merging import find_candidates, merge
 from tiledroads.jobs.compare.options import COMPARISON_FILES, TASK_FILES, CompareOptions
 from tiledroads.jobs.compare.ranking import rank_roads
 from tiledroads.jobs.compare.tables import Outcome
-from tiledroads.jobs.driver import check_outputs
+from tiledroads.jobs.driver import check_outputs, timed
 from tiledroads.jobs.saving import protect_inputs
-from tiledroads.jobs.timings import timed
 from tiledroads.options import flag, takes
 from tiledroads.version import VERSION
 

@@ -12,7 +12,7 @@ from tiledroads.assess.noding import Edges
 from tiledroads.jobs.compare.changes import REVIEW_M, Changes
 from tiledroads.jobs.compare.inputs import RoadLayer
 from tiledroads.jobs.compare.merging import Candidates
-from tiledroads.kernels.arrays import Bools, Floats, Ints, least_by, sum_by
+from tiledroads.kernels.arrays import Bools, Floats, Ints, argmin_by, sum_by
 from tiledroads.kernels.graphs import components
 
 # A logistic regression on `evidence`, from `benchmarks/compare.py mass-collar --fit`.
@@ -170,5 +170,5 @@ def _connections(old: Edges, found: Candidates, road: Ints, count: int) -> tuple
     links = np.bincount(owner, minlength=count)
     owner, joined = np.unique(np.column_stack([owner, part[edge]]), axis=0).T
     metres = size[joined]
-    metres[least_by(owner, -metres)] = 0
+    metres[argmin_by(owner, -metres)] = 0
     return links, sum_by(owner, metres, count)

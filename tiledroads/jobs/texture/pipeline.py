@@ -15,8 +15,7 @@ from tiledroads.jobs.classes.pretrained import Tokens
 from tiledroads.jobs.classes.result import ClassMap
 from tiledroads.jobs.classes.sample import Sample
 from tiledroads.jobs.driver import dry_run, run_job
-from tiledroads.jobs.texture.features import Texture
-from tiledroads.jobs.texture.model import BackboneModel, TextureModel
+from tiledroads.jobs.texture.model import BackboneModel, Texture, TextureModel
 from tiledroads.jobs.texture.options import TextureOptions
 from tiledroads.kernels.smoothing import ROUNDS, Smoothing
 from tiledroads.kernels.windows import MAX_STRIDE

@@ -11,8 +11,7 @@ from tiledroads.engine.run import Engine
 from tiledroads.engine.sample import Window, fit_stretch, sample_windows
 from tiledroads.geo.box import Box
 from tiledroads.geo.rasters.mosaic import Mosaic
-from tiledroads.jobs.vehicles.imagery import with_black_and_white
-from tiledroads.jobs.vehicles.plan import Plan
+from tiledroads.jobs.vehicles.plan import Plan, with_black_and_white
 from tiledroads.kernels import fuzzy, genetic
 from tiledroads.kernels.arrays import Bytes, Floats
 from tiledroads.kernels.holes import Holes

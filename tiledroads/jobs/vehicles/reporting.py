@@ -14,7 +14,7 @@ from tiledroads.geo.rasters.mosaic import Mosaic
 from tiledroads.jobs.records import RegionRecords
 from tiledroads.jobs.vehicles.counts import CLASSES, Tally, classes_of
 from tiledroads.jobs.vehicles.fit import Fit, label_table
-from tiledroads.jobs.vehicles.imagery import MARGIN, in_view, with_black_and_white
+from tiledroads.jobs.vehicles.plan import MARGIN, in_view, with_black_and_white
 from tiledroads.jobs.vehicles.traffic import COLOURS, Traffic
 from tiledroads.kernels import fuzzy
 from tiledroads.kernels.arrays import Floats

@@ -16,7 +16,7 @@ from tiledroads.geo.rasters.mosaic import Mosaic
 from tiledroads.geo.vectors.layers import VectorLayer, attributes_of, unused_name
 from tiledroads.geo.vectors.shapes import Vector, assumed_crs, grid_positions, read_roads
 from tiledroads.jobs.roads.network import RoadNetwork
-from tiledroads.kernels.arrays import Floats, Ints, least_by
+from tiledroads.kernels.arrays import Floats, Ints, argmin_by
 
 _RESERVED = {"edge_id", "vehicles", "vehicles_per_km", "observed_m", "fid", "geometry", "geom"}
 _FEW = 128
@@ -55,7 +55,7 @@ class Roads:
     def nearest(self, positions: Floats) -> Ints:
         """The edge of each position, or -1 if none is near. The first wins a tie."""
         point, edge = self.index.query_nearest(shapely.points(positions), self.reach)
-        first, result = least_by(point, edge), np.full(len(positions), -1)
+        first, result = argmin_by(point, edge), np.full(len(positions), -1)
         result[point[first]] = edge[first]
         return result
 

@@ -12,8 +12,7 @@ from tiledroads.geo.box import Box
 from tiledroads.geo.rasters.mosaic import Mosaic
 from tiledroads.jobs.records import coverage_record, overview_record
 from tiledroads.jobs.vehicles.fit import Fit, label_table
-from tiledroads.jobs.vehicles.imagery import MARGIN, in_view, with_black_and_white
-from tiledroads.jobs.vehicles.plan import Plan
+from tiledroads.jobs.vehicles.plan import MARGIN, Plan, in_view, with_black_and_white
 from tiledroads.kernels import fuzzy
 from tiledroads.kernels.arrays import Bools, Bytes, Floats, trim
 from tiledroads.kernels.detector import Detector

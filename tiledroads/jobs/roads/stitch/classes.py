@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tiledroads.kernels.arrays import Bools, Floats, Ints, least_by, sum_by
+from tiledroads.kernels.arrays import Bools, Floats, Ints, argmin_by, sum_by
 from tiledroads.kernels.graphs import components
 
 CLASSES = (
@@ -79,5 +79,5 @@ def _strokes(ends: Ints, headings: Floats) -> Ints:
     pairs = np.concatenate([at[:, None] + [0, apart] for apart, at in enumerate(firsts, 1)])
     cosine = (heading[pairs[:, 0]] * heading[pairs[:, 1]]).sum(axis=1)
     pairs, cosine = pairs[cosine <= -_STRAIGHT_ON_COSINE], cosine[cosine <= -_STRAIGHT_ON_COSINE]
-    votes = np.bincount(least_by(pairs.ravel(), np.repeat(cosine, 2)) // 2, minlength=len(pairs))
+    votes = np.bincount(argmin_by(pairs.ravel(), np.repeat(cosine, 2)) // 2, minlength=len(pairs))
     return components(arms[pairs[votes == 2]] // 2, len(ends))

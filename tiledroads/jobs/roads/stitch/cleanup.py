@@ -7,7 +7,7 @@ import numpy as np
 from tiledroads.jobs.roads.stitch.gaps import FADING
 from tiledroads.jobs.roads.stitch.graph import Graph
 from tiledroads.jobs.roads.stitch.overpasses import DECK
-from tiledroads.kernels.arrays import Floats, least_by, norm, sum_by, unit
+from tiledroads.kernels.arrays import Floats, argmin_by, norm, sum_by, unit
 from tiledroads.kernels.graphs import has_detour
 
 SHORTEST_SPUR_M = 8.0
@@ -122,7 +122,7 @@ def without_weak_links(graph: Graph) -> Graph:
     """Such as the rungs between two carriageways: weak, and with a stronger way round."""
     chains = graph.chains
     length = chains.total(graph.lengths)
-    weakest = chains.edge[least_by(chains.chain, graph.evidence[chains.edge])]
+    weakest = chains.edge[argmin_by(chains.chain, graph.evidence[chains.edge])]
     is_link = (graph.degree[chains.ends].min(axis=1) > 2) & (length < graph.pixels(LONGEST_LINK_M))
     is_link &= ~(graph.nodes["deck"][chains.ends] > DECK).any(axis=1)
     is_weak = graph.evidence[weakest] < LINK_SHARE * _best_at_ends(graph).min(axis=1)

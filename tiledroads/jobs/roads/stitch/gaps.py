@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 
 from tiledroads.jobs.roads.stitch.graph import Graph
 from tiledroads.jobs.roads.tiles.nodes import Rows
-from tiledroads.kernels.arrays import Floats, Ints, least_by, norm, sum_by, unit
+from tiledroads.kernels.arrays import Floats, Ints, argmin_by, norm, sum_by, unit
 from tiledroads.kernels.graphs import components, has_detour, kruskal, kruskal_order
 
 DETOUR_RATIO = 3.0
@@ -71,7 +71,7 @@ def _through_roads(graph: Graph, bridges: Ints) -> Ints:
     bridge, nodes = np.repeat(bridge, 2), near[edge].ravel()
     order = np.argsort(nodes, kind="stable")
     bridge, nodes = bridge[order], nodes[order]
-    best = least_by(bridge, shapely.distance(lines[bridge], shapely.points(graph.points[nodes])))
+    best = argmin_by(bridge, shapely.distance(lines[bridge], shapely.points(graph.points[nodes])))
     halves = np.column_stack([bridges[bridge[best]].ravel(), np.repeat(nodes[best], 2)])
     halves = halves[halves[:, 0] != halves[:, 1]]
     return np.concatenate([np.delete(bridges, bridge[best], axis=0), np.sort(halves, axis=1)])
@@ -132,5 +132,5 @@ def _best_goals(graph: Graph, headings: Floats, start: Ints, goal: Ints, reach: 
     kept = kept[clearance[start[kept]] + clearance[goal[kept]] > length[kept]]
     kept = kept[np.argsort(goal[kept], kind="stable")]
     cost = length[kept] * (1 + 5 * (1 - aim[kept])) * np.where(meets[kept], 0.6, 1)
-    best = kept[least_by(start[kept], cost)]
+    best = kept[argmin_by(start[kept], cost)]
     return np.column_stack([start[best], goal[best]])
