@@ -59,7 +59,7 @@ def test_the_geopackage_records_its_making(tmp_path, town_file):
     )
     with sqlite3.connect(tmp_path / "a.gpkg") as database:
         (record,) = database.execute("select metadata from gpkg_metadata").fetchone()
-        systems = database.execute("select distinct srs_id from gpkg_contents").fetchall()
+        systems = database.execute("select distinct srs_id from gpkg_geometry_columns").fetchall()
     assert all(text in record for text in (tiledroads.__version__, "close:3", "town.tif"))
     assert systems == [(3857,)]
 

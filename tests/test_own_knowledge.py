@@ -96,7 +96,7 @@ def test_a_class_is_loaded_once(scene):
 @pytest.mark.parametrize(
     ("model", "declared", "named"),
     [
-        (first_band, {"model_halo": None, "model_bands": None}, "--model-bands, --model-halo"),
+        (first_band, {"model_halo": None, "model_bands": None}, "`model_bands`, `model_halo`"),
         (first_band, {"model_output": "probability"}, "outside 0 to 1"),
         (lambda x: x, {}, "gives 3 classes"),
         (lambda x: x[0, 2:-2, 2:-2], {}, "same ground"),

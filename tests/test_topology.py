@@ -163,9 +163,11 @@ def test_a_short_weak_branch_goes_and_a_long_one_stays(extract):
     assert topology(extract(np.maximum(draw([ACROSS]), branches)))[0] == [1, 1, 1, 3]
 
 
-def test_no_bridge_crosses_no_data(extract):
+def test_a_road_crosses_a_seam_but_no_wider_no_data(extract):
     mask = broken()
     mask[:, 198:202] = 7
+    assert topology(extract(mask, nodata=7))[1] == 1
+    mask[:, 192:208] = 7
     assert topology(extract(mask, nodata=7))[1] == 2
 
 

@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 import shapely
 
+from tiledroads.jobs.roads.stitch.gaps import FADING
 from tiledroads.jobs.roads.stitch.graph import Graph
 from tiledroads.kernels.arrays import norm, spans, sum_by, unit
 from tiledroads.kernels.graphs import components
 
 NEAR_M = 7.0
-"""A road whose mask ends this near the edge runs off it. Models fade in the last few metres."""
+"""A road that fades this near the edge runs off it. One that ends for certain must touch it."""
 HOOK_M = 6.0
 """The last stretch of a line, which thinning bends towards the mask's corner."""
 HEADING_M = 20.0
@@ -25,7 +26,8 @@ _INSIDE_PX = 0.05
 def marked(graph: Graph) -> Graph:
     """The graph with `border` set on the nodes whose road touches no-data."""
     nodes = graph.nodes.copy()
-    nodes["border"] = nodes["clearance"] <= nodes["radius"] + graph.pixels(NEAR_M)
+    slack = np.where(nodes["evidence"] < FADING, graph.pixels(NEAR_M), 3)
+    nodes["border"] = nodes["clearance"] <= nodes["radius"] + slack
     return replace(graph, nodes=nodes)
 
 

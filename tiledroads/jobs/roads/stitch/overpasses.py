@@ -15,9 +15,9 @@ from tiledroads.jobs.roads.stitch.graph import Graph
 from tiledroads.kernels.arrays import Floats, Ints, norm, unit
 from tiledroads.kernels.graphs import components
 
-DECK = 0.5
+DECK = 0.85
 """The least probability of a deck, at one junction of a knot."""
-BESIDE_DECK = 0.15
+BESIDE_DECK = 0.3
 """And at its other junctions."""
 LONGEST_LINK_M = 45.0
 """Between two junctions of one knot."""
