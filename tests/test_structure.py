@@ -187,7 +187,7 @@ def assert_routes_by_the_ramps(roads, town):
     upper, lower = near[near.bridge], near[~near.bridge]
     assert (upper.layer.tolist(), lower.layer.tolist()) == ([1], [0, 0])
     assert lower.crosses(upper.geometry.iloc[0]).all()
-    assert lower.within(motorways.buffer(6).union_all()).all()
+    assert lower.clip(bridge.buffer(100)).within(motorways.buffer(4).union_all()).all()
     graph = roads.to_networkx()
     for edge in lower.itertuples():
         route = nx.shortest_path(graph, upper.u.iloc[0], edge.u, "length")
