@@ -89,7 +89,7 @@ def shifted(plane: Bytes, shift: Ints, *, smoothly: bool) -> Bytes:
     """A plane of the earlier image, moved onto the later one by the result of `shifts`."""
     # In fixed point: OpenCV takes whole pixels, and the 32nds of both axes packed in one number.
     whole, half = np.divmod(shift.astype(np.int16), STEPS_IN_PIXEL)
-    rows, columns = np.indices(plane.shape, np.int16, sparse=True)
+    rows, columns = np.indices((len(plane), plane.shape[1]), np.int16, sparse=True)
     pixels = np.dstack([columns + whole[1], rows + whole[0]])
     fractions = ((32 * half[0] + half[1]) * (32 // STEPS_IN_PIXEL * smoothly)).astype(np.uint16)
     return np.asarray(cv2.remap(plane, pixels, fractions, cv2.INTER_LINEAR), np.uint8)

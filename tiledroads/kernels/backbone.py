@@ -30,7 +30,7 @@ def features(image: Bytes) -> Floats:
     tokens = _runner().outputs(coded, channels=np.array([CHANNELS]))["features"]
     rows, columns, side = image.shape[1] // WINDOW, image.shape[2] // WINDOW, WINDOW // TOKEN
     grid = tokens.reshape(rows, columns, side, side, CHANNELS).transpose(4, 0, 2, 1, 3)
-    return grid.reshape(CHANNELS, rows * side, columns * side)
+    return np.asarray(grid.reshape(CHANNELS, rows * side, columns * side))
 
 
 @cache

@@ -70,7 +70,7 @@ def _roughness(height: Floats, step: int) -> Floats:
     return np.asarray(cv2.erode(np.mean(bends, axis=0), square), np.float32)
 
 
-def _sums(plane: Floats, side: tuple[int, ...]) -> Floats:
+def _sums(plane: Floats | Bools, side: tuple[int, ...]) -> Floats:
     """In double precision they are exact, and so do not depend on where a tile starts."""
     return np.asarray(cv2.boxFilter(plane.astype(float), -1, side, normalize=False), float)
 

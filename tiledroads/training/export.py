@@ -58,11 +58,11 @@ class Graph:
         self, inputs: Mapping[str, tuple[int, Any]], outputs: Mapping[str, tuple[int, Any]]
     ) -> onnx.GraphProto:
         """Inputs and outputs are given as their element types and shapes, by name."""
-        ends = (
+        takes, gives = (
             [helper.make_tensor_value_info(name, *form) for name, form in end.items()]
             for end in (inputs, outputs)
         )
-        return helper.make_graph(self.nodes, self.name, *ends, self.constants)
+        return helper.make_graph(self.nodes, self.name, takes, gives, self.constants)
 
 
 IMAGE = {"image": (TensorProto.UINT8, [1, 3, "rows", "columns"])}
@@ -205,7 +205,8 @@ class _Writer(fx.Interpreter):
         return _Coded(name, step, zero, max(source.stack // 2, 1))
 
     def _decode(self, coded: _Coded) -> str:
-        return self.target.add("DequantizeLinear", coded.name, *_parameters(coded.step, coded.zero))
+        coding = _parameters(coded.step, coded.zero)
+        return str(self.target.add("DequantizeLinear", coded.name, *coding))
 
 
 def _for_stacked(weight: Floats, stack: int) -> Floats:

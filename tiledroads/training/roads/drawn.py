@@ -53,7 +53,8 @@ def draw_road(image: Pixels, labels: Pixels, rng: np.random.Generator) -> None:
         image += cv2.merge([cover * (lanes + _traffic(side, rng))] * 3)
 
     apart, surface, others = (
-        cv2.resize(plane, labels.shape[1:]) for plane in (apart, surface, others)
+        np.asarray(cv2.resize(plane, labels.shape[1:]), np.float32)
+        for plane in (apart, surface, others)
     )
     nearest = apart < others
     labels[Label.MOTORWAY][nearest], labels[Label.UNPAVED][nearest] = is_motorway, is_track

@@ -155,11 +155,13 @@ class _Transformer:
     def written(self, centred: str) -> onnx.GraphProto:
         add, backbone = self.graph.add, self.network.backbone
         kernel = backbone.embed.weight.flatten(1).T / contrast.LEVELS_PER_SIGMA
+        assert backbone.embed.bias is not None
         places = (backbone.places[0] + backbone.embed.bias).numpy()
         tokens = add("Add", add("MatMul", centred, kernel.numpy()), places)
         tokens = add("Concat", backbone.summary[0].numpy(), tokens, axis=0)
         taps = []
         for depth, layer in enumerate(backbone.layers, 1):
+            assert isinstance(layer, Layer)
             tokens = self._layer(tokens, layer)
             if depth in backbone.taps:
                 of_patches = add("Slice", tokens, [1], [SIDE * SIDE + 1], [0])

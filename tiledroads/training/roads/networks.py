@@ -35,7 +35,8 @@ class RoadNet(nn.Module):
         return self.head(features), self.heading(features)
 
     def hidden_kernels(self) -> list[Tensor]:
-        return [module[0].weight for module in self.modules() if isinstance(module, Block)]
+        blocks = [module for module in self.modules() if isinstance(module, Block)]
+        return [block.get_parameter("0.weight") for block in blocks]
 
     def pretrained_groups(self) -> list[tuple[list[Tensor], float]]:
         """Parameters that must change slowly, with their learning rates."""

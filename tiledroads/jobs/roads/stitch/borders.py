@@ -55,7 +55,7 @@ def without_u_turns(graph: Graph) -> Graph:
     goes = (is_pair & (length < graph.pixels(LONGEST_U_TURN_M)))[piece] & in_rim
     nodes = graph.nodes.copy()
     nodes["border"][outer[goes[inner]]] = True
-    return replace(graph, nodes=nodes).keeping(~goes[graph.edges].any(axis=1))
+    return replace(graph, nodes=nodes).keeping(~(goes[graph.edges[:, 0]] | goes[graph.edges[:, 1]]))
 
 
 def reaching_the_edge(graph: Graph, observed: shapely.Geometry) -> Graph:

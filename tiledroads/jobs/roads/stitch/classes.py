@@ -76,7 +76,9 @@ def _strokes(ends: Ints, headings: Floats) -> Ints:
     arms = np.argsort(ends.ravel(), kind="stable")
     node, heading = ends.ravel()[arms], headings.reshape(-1, 2)[arms]
     firsts = [np.flatnonzero(node[apart:] == node[:-apart]) for apart in range(1, _MOST_ARMS)]
-    pairs = np.concatenate([at[:, None] + [0, apart] for apart, at in enumerate(firsts, 1)])
+    pairs = np.concatenate(
+        [np.column_stack([at, at + apart]) for apart, at in enumerate(firsts, 1)]
+    )
     cosine = (heading[pairs[:, 0]] * heading[pairs[:, 1]]).sum(axis=1)
     pairs, cosine = pairs[cosine <= -_STRAIGHT_ON_COSINE], cosine[cosine <= -_STRAIGHT_ON_COSINE]
     votes = np.bincount(argmin_by(pairs.ravel(), np.repeat(cosine, 2)) // 2, minlength=len(pairs))

@@ -71,7 +71,9 @@ def separated(graph: Graph) -> Graph:
 
     leaving = np.flatnonzero(suspect[ends] & ~np.tile(is_link, 2) & (graph.degree[ports] <= 2))
     blocked = knot[ends[suspect[ends] & ~np.tile(is_link, 2) & (graph.degree[ports] > 2)]]
-    kept, links, crossings = np.ones(len(graph.edges), bool), [], []
+    kept = np.ones(len(graph.edges), bool)
+    links: list[tuple[int, int]] = []
+    crossings: list[tuple[int, int]] = []
     all_links = np.flatnonzero(is_link)
     for number in np.setdiff1d(knot[suspect & (deck > DECK)], blocked):
         at = leaving[knot[ends[leaving]] == number]

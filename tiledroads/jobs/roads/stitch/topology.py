@@ -59,7 +59,7 @@ class Topology:
         upper, lower = _crossing_pieces(blocks, np.cumsum([0, *sizes]))
         kept = np.ones(len(ends), bool)
         if not with_islands:
-            leaves = is_border[ends].any(axis=1)
+            leaves = is_border[ends[:, 0]] | is_border[ends[:, 1]]
             kept = _mainland(ends, len(ids), column("seen_m"), column("is_sure"), leaves)
         degree = np.bincount(ends[kept].ravel(), minlength=len(ids))
         is_part = kept & (degree[ends] == 2).any(axis=1)

@@ -88,7 +88,7 @@ class RoadTiles:
 
         def record(tile: Box, *blocks: Bytes) -> Arrays:
             is_first = tile.corner == region.core.corner
-            return self.record(tile, *blocks) | (sources if is_first else {})
+            return {**self.record(tile, *blocks), **(sources if is_first else {})}
 
         needs_image = self.stages.widths_from == "image" or "overview" in self.pictures
         return gather(record, *layers[: 2 + needs_image], reach=self.stages.to_graph.reach)
