@@ -84,7 +84,8 @@ def test_osmnx_validates_and_routes(tmp_path, town_roads):
     lengths = []
     for graph in (town_roads.to_networkx(), osmnx.load_graphml(tmp_path / "a.graphml")):
         osmnx.convert.validate_graph(graph)
-        start, *_, end = sorted(max(nx.weakly_connected_components(graph), key=len))
+        largest = max(nx.weakly_connected_components(graph), key=len)
+        start, *_, end = sorted(largest, key=lambda node: graph.nodes[node]["y"])
         route = osmnx.shortest_path(graph, start, end)
         lengths.append(osmnx.routing.route_to_gdf(graph, route).length.sum())
     assert lengths[0] == pytest.approx(lengths[1])

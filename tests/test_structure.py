@@ -197,6 +197,7 @@ def assert_routes_by_the_ramps(roads, town):
 def test_a_route_through_the_interchange_takes_a_ramp(big_town, big_roads):
     assert_sound(big_roads)
     assert_routes_by_the_ramps(big_roads, big_town)
+    assert big_roads.edges.bridge.sum() == 1  # No crossroads is taken for an overpass.
     by_class = big_roads.edges.groupby("highway").length_m.sum()
     assert by_class.idxmax() == "residential"
     assert by_class["motorway"] > 1000

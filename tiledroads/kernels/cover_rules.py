@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from tiledroads.kernels.arrays import Bytes, Floats
+from tiledroads.kernels.arrays import Bools, Bytes, Floats
 from tiledroads.kernels.windows import fixed_point, shifted
 
 NAMES = ("Building", "Tree", "Low vegetation", "Ground")

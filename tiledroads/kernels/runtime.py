@@ -59,7 +59,7 @@ class OnnxRunner:
 
     def __call__(self, image: NDArray[Any]) -> NDArray[Any]:
         """The first output for a (band, row, column) image, with its planes first."""
-        output = next(iter(self.outputs(image).values()))[0]
+        output = np.asarray(next(iter(self.outputs(image).values()))[0])
         return output.transpose(2, 0, 1) if self._bands_last and output.ndim == 3 else output
 
     def outputs(self, image: NDArray[Any], **other_inputs: Any) -> dict[str, Any]:

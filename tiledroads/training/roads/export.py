@@ -209,14 +209,6 @@ class _Transformer:
         return str(add("Add", product, (linear.bias * gain).numpy()))
 
 
-def _blended(tuned: dict[str, Tensor], start: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Weights part of the way back to their start, which restores what a short run unlearnt."""
-    blend = {name: 0.6 * tuned[name].float() + 0.4 * start[name].float() for name in tuned}
-    for name in ("head.weight", "head.bias"):  # The start knew nothing of the details.
-        blend[name][4:] = tuned[name][4:]
-    return blend
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description="Write the ONNX file of a shipped road model.")
     parser.add_argument("examples", type=Path, help="the folder that datasets.py wrote")
@@ -225,11 +217,8 @@ def main() -> None:
     parser.add_argument("--caution", type=float, default=0, help="logits to take off the roads")
     parser.add_argument("--partner", type=Path, help="the weights of `fast`, to join with `best`")
     parser.add_argument("--partner-share", type=float, default=0.5)
-    parser.add_argument("--blend", type=Path, help="the weights that a short training began with")
     arguments = parser.parse_args()
     weights = torch.load(arguments.weights)
-    if arguments.blend:
-        weights = _blended(weights, torch.load(arguments.blend))
     network = BestNet() if "project.weight" in weights else FastNet()
     network.load_state_dict(weights)
     if isinstance(network, BestNet) and arguments.partner:
