@@ -102,14 +102,18 @@ def main() -> None:
     torch.manual_seed(0)
     torch.backends.cudnn.benchmark = True
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    network: RoadNet = BestNet(arguments.backbone_rate) if arguments.backbone else FastNet()
+    earlier = torch.load(arguments.start) if arguments.start else {}
+    is_best = arguments.backbone or "project.weight" in earlier
+    network: RoadNet = BestNet(arguments.backbone_rate) if is_best else FastNet()
     if isinstance(network, BestNet):
-        network.backbone.pretrained(torch.load(arguments.backbone)).freeze(arguments.frozen)
+        network.backbone.freeze(arguments.frozen)
+        if arguments.backbone:
+            network.backbone.pretrained(torch.load(arguments.backbone))
+    if earlier:
+        network.load_state_dict(earlier)
     teacher = BestNet().to(device).eval() if arguments.teacher else None
     if teacher:
         teacher.load_state_dict(torch.load(arguments.teacher))
-    if arguments.start:
-        network.load_state_dict(torch.load(arguments.start))
 
     start, recent = time.monotonic(), []
 
