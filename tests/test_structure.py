@@ -19,7 +19,7 @@ from tiledroads.demo.town import generate_town
 from tiledroads.geo.box import Box
 from tiledroads.jobs.roads.options import RoadOptions
 from tiledroads.jobs.roads.stitch import borders, cleanup, overpasses
-from tiledroads.jobs.roads.stitch.classes import CLASSES, Traits, classify
+from tiledroads.jobs.roads.stitch.classes import CLASSES, Traits, classify, strokes
 from tiledroads.jobs.roads.stitch.graph import Graph
 from tiledroads.jobs.roads.tiles import details
 from tiledroads.jobs.roads.tiles.nodes import NODE, NodeFinder
@@ -127,7 +127,10 @@ def test_classes_follow_the_whole_road():
         unpaved=np.zeros(8),
         divided=np.zeros(8),
     )
-    found = classify(ends, np.stack([ways, -ways], axis=1), traits, np.arange(10) == 5)
+    sums = 1000 * traits.length_m[:, None] * np.column_stack([np.ones(8), *traits[1:]])
+    stroke = strokes(ends, np.stack([ways, -ways], axis=1))
+    of_stroke = Traits.of((stroke[:, None] == stroke) @ sums)
+    found = classify(ends, traits, of_stroke, np.arange(10) == 5)
     assert [CLASSES[place] for place in found] == [
         *["tertiary"] * 3, "residential", "service", "motorway", "motorway", "motorway_link",
     ]  # fmt: skip

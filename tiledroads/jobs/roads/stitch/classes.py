@@ -32,25 +32,26 @@ class Traits(NamedTuple):
     divided: Floats
     """The share that has another carriageway alongside."""
 
+    @classmethod
+    def of(cls, sums: Floats) -> "Traits":
+        """From (edge, 5) sums: the length in millimetres, and that times each other trait."""
+        length = np.maximum(sums[:, 0], 1)
+        return cls(length / 1000, *(total / length for total in sums.T[1:]))
 
-def classify(ends: Ints, headings: Floats, traits: Traits, is_dead_end: Bools) -> Ints:
+
+def classify(ends: Ints, traits: Traits, stroke: Traits, is_dead_end: Bools) -> Ints:
     """Each edge's place in CLASSES.
 
-    `ends` are its two nodes, `headings` the (edge, end, 2) directions in which it leaves them, and
-    `is_dead_end` tells the nodes where a road stops for good.
+    `ends` are its two nodes, `traits` its own and `stroke` those of its whole stroke.
+    `is_dead_end` tells the nodes where a road stops for good. A class may depend on the edges that
+    share a node with the edge and on no others, since a block of the grid is given no more.
     """
-    stroke = _strokes(ends, headings)
-    length = sum_by(stroke, traits.length_m, len(ends))[stroke]
-
-    def along_stroke(values: Floats) -> Floats:
-        return np.asarray(sum_by(stroke, values * traits.length_m, len(ends))[stroke] / length)
-
+    length = stroke.length_m
     # An edge has a say of its own, since a road can change from a motorway to a street.
     own = np.minimum(traits.length_m / 600, 0.7)
-    width, motorway, divided = (
-        own * values + (1 - own) * along_stroke(values)
-        for values in (traits.width_m, traits.motorway, traits.divided)
-    )
+    width = own * traits.width_m + (1 - own) * stroke.width_m
+    motorway = own * traits.motorway + (1 - own) * stroke.motorway
+    divided = own * traits.divided + (1 - own) * stroke.divided
     is_motorway = (motorway > 0.5) & (width >= 8)
     on_motorway = np.zeros(len(is_dead_end), bool)
     on_motorway[ends[is_motorway]] = True
@@ -71,8 +72,11 @@ def classify(ends: Ints, headings: Floats, traits: Traits, is_dead_end: Bools) -
     return np.select(list(rules.values()), places, CLASSES.index("residential"))
 
 
-def _strokes(ends: Ints, headings: Floats) -> Ints:
-    """Number the strokes. Two edges join where each is the other's straightest way on."""
+def strokes(ends: Ints, headings: Floats) -> Ints:
+    """Number the strokes. Two edges join where each is the other's straightest way on.
+
+    `headings` are the (edge, end, 2) directions in which each edge leaves its `ends`.
+    """
     arms = np.argsort(ends.ravel(), kind="stable")
     node, heading = ends.ravel()[arms], headings.reshape(-1, 2)[arms]
     firsts = [np.flatnonzero(node[apart:] == node[:-apart]) for apart in range(1, _MOST_ARMS)]

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from tiledroads.engine.checkpoints import Arrays
-from tiledroads.jobs.roads.stitch.classes import Traits, classify
+from tiledroads.jobs.roads.stitch.classes import Traits, classify, strokes
 from tiledroads.jobs.roads.stitch.overpasses import layers
 from tiledroads.kernels.arrays import Bools, Floats, Ints, sum_by
 from tiledroads.kernels.graphs import Chains, components, parallel_keys, trace
@@ -73,9 +73,9 @@ class Topology:
         steps = np.column_stack([joined.first, joined.last])
         turned = column("headings")[is_part][joined.edge[steps], is_reversed[steps] ^ np.arange(2)]
         headings = np.concatenate([column("headings")[is_whole], turned])
-        length, *sums = sum_by(edge[kept], column("traits")[kept], len(ends)).T
-        length = np.maximum(length, 1)
-        traits = Traits(length / 1000, *(total / length for total in sums))
+        sums = sum_by(edge[kept], column("traits")[kept], len(ends))
+        stroke = strokes(ends, headings)
+        traits, of_stroke = Traits.of(sums), Traits.of(sum_by(stroke, sums, len(ends))[stroke])
         crosses = kept[upper] & kept[lower]
         is_node = np.zeros(len(ids), bool)
         is_node[ends] = True
@@ -94,7 +94,7 @@ class Topology:
             degree,
             is_border & (degree == 1),
             layers(edge[upper[crosses]], edge[lower[crosses]], len(ends)),
-            classify(ends, headings, traits, (degree == 1) & ~is_border),
+            classify(ends, traits, of_stroke, (degree == 1) & ~is_border),
             traits.unpaved,
         )
 
