@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tiledroads.kernels.arrays import Bools, Floats, Ints, argmin_by, sum_by
+from tiledroads.kernels.arrays import Bools, Floats, Ints, argmin_by
 from tiledroads.kernels.graphs import components
 
 CLASSES = (
