@@ -18,6 +18,8 @@ from tiledroads.geo.storage.access import opened
 from tiledroads.geo.vectors.shapes import on_grid, read_shapes
 from tiledroads.kernels.arrays import Bools, Bytes, Floats
 from tiledroads.kernels.radiometry import Stretch
+from tiledroads.kernels.shape_model import ShapeModel
+from tiledroads.model_options import ModelOptions
 from tiledroads.options import SceneOptions
 from tiledroads.training.roads.examples import (
     STEPS_PER_PIXEL,
@@ -27,6 +29,7 @@ from tiledroads.training.roads.examples import (
     Label,
     distance_to,
 )
+from tiledroads.training.roads.labelling import with_teacher
 from tiledroads.training.roads.reading import distance_in, read_normalised
 
 _LABELS = Path(__file__).with_name("labels")
@@ -37,21 +40,29 @@ _LAST_CHIP = 39
 Road = dict[str, Any]
 
 
-def examples_in(data: Path) -> Iterator[tuple[str, str, Example]]:
+def examples_in(
+    data: Path, teacher: ShapeModel | None = None
+) -> Iterator[tuple[str, str, Example]]:
     """The set, the name and the example of every image that may be trained on."""
+
+    def taught(example: Example) -> Example:
+        return with_teacher(example, teacher) if teacher else example
+
     bridges = json.loads((_LABELS / "scenes.json").read_text())
     for name in _SCENE_SETS:
         for path in sorted((data / "roads" / name).glob("*.tif")):
             example = _of_scene(path, bridges.get(f"{name}/{path.stem}"))
-            yield name, path.stem, example
-            for index, part in enumerate(_round_decks(example)):
+            squares = _round_decks(example)
+            yield name, path.stem, taught(example)
+            for index, square in enumerate(squares):
+                part = Example(example.image[square], example.labels[:, *square])
                 yield "interchanges", f"{path.stem}-{index}", part
     roads = json.loads((_LABELS / "chips.json").read_text())
     for path in sorted(data.glob("chips/*/*.tif")):
         if int(path.stem[-2:]) <= _LAST_CHIP and path.stem in roads:
             kind = path.parent.name
             name = kind if kind in ("freeway", "intersection", "overpass") else "other-chips"
-            yield name, path.stem, _of_chip(path, roads[path.stem])
+            yield name, path.stem, taught(_of_chip(path, roads[path.stem]))
 
 
 def _read(path: Path) -> tuple[Mosaic, Bytes, Bools]:
@@ -116,12 +127,13 @@ def _mark_decks(labels: Bytes, decks: list[tuple[Floats, float]]) -> None:
         np.minimum(labels[Label.UPPER], distance, out=labels[Label.UPPER])
 
 
-def _round_decks(example: Example) -> Iterator[Example]:
+def _round_decks(example: Example) -> list[tuple[slice, slice]]:
     """Squares round a scene's bridges, which random crops of the whole would seldom show."""
     decks = (example.labels[Label.DECK] == YES).view(np.uint8)
-    for column, row in cv2.connectedComponentsWithStats(decks)[3][1:].astype(int):
-        square = np.s_[max(row - 170, 0) : row + 170, max(column - 170, 0) : column + 170]
-        yield Example(example.image[square], example.labels[:, *square])
+    return [
+        np.s_[max(row - 170, 0) : row + 170, max(column - 170, 0) : column + 170]
+        for column, row in cv2.connectedComponentsWithStats(decks)[3][1:].astype(int)
+    ]
 
 
 def _points(line: list[list[float]], scale: float) -> Floats:
@@ -137,8 +149,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds roads/ and chips/")
     parser.add_argument("examples", type=Path, help="the folder to write")
+    parser.add_argument("--teacher", type=Path, help="the ONNX file of `best`, to learn from")
     arguments = parser.parse_args()
-    for kind, name, example in examples_in(arguments.data):
+    teacher = arguments.teacher and ShapeModel.load(ModelOptions(model=arguments.teacher))
+    for kind, name, example in examples_in(arguments.data, teacher):
         (arguments.examples / kind).mkdir(parents=True, exist_ok=True)
         example.save(arguments.examples / kind / f"{name}.npz")
 

@@ -59,9 +59,11 @@ def draw_road(image: Pixels, labels: Pixels, rng: np.random.Generator) -> None:
     nearest = apart < others
     labels[Label.MOTORWAY][nearest], labels[Label.UNPAVED][nearest] = is_motorway, is_track
     labels[Label.SURFACE][surface > 0.5] = 1
+    labels[Label.TAUGHT][apart < 8] = np.nan
     if is_raised:
+        earlier = np.where(labels[Label.DECK] > 0.5, labels[Label.UPPER], np.nan)
+        labels[Label.UPPER] = np.fmin(earlier, apart)
         labels[Label.DECK][(apart < half_width + 2) & (others < 10)] = 1
-        labels[Label.UPPER] = np.fmin(labels[Label.UPPER], apart)
     np.minimum(labels[Label.CENTRELINE], apart, out=labels[Label.CENTRELINE])
 
 

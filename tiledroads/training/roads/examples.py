@@ -33,6 +33,8 @@ class Label(IntEnum):
     """The distance to the centreline of the road on a deck."""
     MOTORWAY = 4
     UNPAVED = 5
+    TAUGHT = 6
+    """A teacher's probability of the centreline. A model gives all the planes before this one."""
 
 
 @dataclass(frozen=True)

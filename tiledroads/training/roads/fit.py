@@ -1,4 +1,4 @@
-"""Training a road model on random crops of examples, perhaps with a teacher."""
+"""Training a road model on random crops of examples."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -12,11 +12,10 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from tiledroads.kernels.contrast import NEUTRAL
 from tiledroads.training.optimise import low_precision, optimise, stacked
 from tiledroads.training.roads.augment import random_crop
 from tiledroads.training.roads.examples import Example
-from tiledroads.training.roads.loss import at_2m, losses
+from tiledroads.training.roads.loss import losses
 from tiledroads.training.roads.networks import RoadNet
 
 Net = TypeVar("Net", bound=RoadNet)
@@ -46,7 +45,6 @@ def fit(
     *,
     share_done: Callable[[int], float],
     pace: float = 1,
-    teacher: RoadNet | None = None,
     reuse: int = 1,
     processes: int = 0,
     on_step: Callable[[int, float, Net], None] | None = None,
@@ -57,13 +55,13 @@ def fit(
     batches, turned another way each time; a batch then has that many groups.
     """
     device = network.head.weight.device
-    batches = _batches(crops, device, teacher, reuse, processes)
+    batches = _batches(crops, device, reuse, processes)
 
     def next_loss() -> tuple[Tensor, Tensor]:
-        images, labels, *taught = next(batches)
+        images, labels = next(batches)
         with low_precision(device):
             planes, heading = network.with_heading(images)
-        return losses(planes, heading, labels.float(), taught[0].float() if taught else None)
+        return losses(planes, heading, labels.float())
 
     return optimise(
         network,
@@ -77,9 +75,9 @@ def fit(
 
 
 def _batches(
-    crops: Crops, device: torch.device, teacher: RoadNet | None, reuse: int, processes: int
+    crops: Crops, device: torch.device, reuse: int, processes: int
 ) -> Iterator[list[Tensor]]:
-    """Images, labels and, if there is a teacher, its probabilities."""
+    """Images and their labels, without end."""
     loader = DataLoader(
         crops,
         batch_size=None,
@@ -91,17 +89,11 @@ def _batches(
     apart = 40  # Steps between two uses of a group.
     recent: deque[list[Tensor]] = deque(maxlen=1 + apart * (reuse - 1))
     for group in loader:
-        group = [part.to(device, non_blocking=True) for part in group]
-        if teacher is not None:
-            with torch.no_grad(), low_precision(device):
-                taught = at_2m(teacher(group[0])).sigmoid().half()
-            seen = (group[0] != NEUTRAL).any(dim=1, keepdim=True)[..., ::2, ::2]
-            group.append(taught.masked_fill(~seen, torch.nan))
-        recent.appendleft(group)
+        recent.appendleft([part.to(device, non_blocking=True) for part in group])
         uses = [[_turned(part, use) for part in recent[at]] for use, at in
                 enumerate(range(0, len(recent), apart))]  # fmt: skip
-        images, *others = (torch.cat(parts) for parts in zip(*uses, strict=True))
-        yield [images.contiguous(memory_format=torch.channels_last), *others]
+        images, labels = (torch.cat(parts) for parts in zip(*uses, strict=True))
+        yield [images.contiguous(memory_format=torch.channels_last), labels]
 
 
 def _turned(planes: Tensor, way: int) -> Tensor:

@@ -78,12 +78,20 @@ def with_details(example: Example, prediction: Prediction) -> Example:
     shape, labels = example.distance.shape, example.labels
     taught = [_enlarged(_PROBABILITY[surface_of(prediction.details)], 2, shape)]
     taught += [_enlarged(_PROBABILITY[plane], 4, shape) for plane in prediction.details[4:]]
-    for label, share in zip(list(Label)[1:], taught, strict=True):
+    for label, share in zip(list(Label)[1 : Label.TAUGHT], taught, strict=True):
         # The loss turns a distance into a share again.
         coded = STEPS_PER_PIXEL * (5 - 2.5 * share) if label == Label.UPPER else YES * share
         lacking = (labels[label] == UNKNOWN) & (example.distance != UNKNOWN)
         labels[label][lacking] = np.rint(coded[lacking])
     return example
+
+
+def with_teacher(example: Example, teacher: ShapeModel) -> Example:
+    """Add what a larger model makes of the image, which softens the flaws of the labels."""
+    prediction = predicted(teacher, example.image)
+    road = _enlarged(expit(prediction.logit), 2, example.distance.shape)
+    example.labels[Label.TAUGHT] = np.where(example.distance == UNKNOWN, UNKNOWN, YES * road + 0.5)
+    return with_details(example, prediction)
 
 
 def _distance_to(lines: Bools) -> Bytes:

@@ -15,7 +15,7 @@ _WEIGHTS = {
 }
 _DECK_WEIGHT = 3.0
 """Of a pixel of a deck against one of anything else. Decks are rare."""
-_TEACHER_SHARE = 0.5
+_TEACHER_SHARE = 0.4
 
 
 def at_2m(planes: Tensor) -> Tensor:
@@ -25,20 +25,17 @@ def at_2m(planes: Tensor) -> Tensor:
     return torch.cat([functional.pixel_shuffle(fine, 2), coarse], dim=1)
 
 
-def losses(
-    planes: Tensor, heading: Tensor, labels: Tensor, taught: Tensor | None
-) -> tuple[Tensor, Tensor]:
+def losses(planes: Tensor, heading: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
     """The loss on the centrelines, and that on all else.
 
-    `labels` are as `random_crop` gives them. `taught` are a teacher's probabilities, in the same
-    shape: they are blended with the labels, and stand in for those that are unknown.
+    `labels` are as `random_crop` gives them. A teacher's centreline is blended with the true one.
     """
     logits, distance = at_2m(planes), labels[:, Label.CENTRELINE]
-    targets = labels.clone()
+    targets, taught = labels[:, : Label.TAUGHT].clone(), labels[:, Label.TAUGHT]
     for label in (Label.CENTRELINE, Label.UPPER):
         targets[:, label] = ((5 - labels[:, label]) / 2.5).clamp(0, 1)
-    if taught is not None:
-        targets = torch.where(targets.isnan(), taught, targets.lerp(taught, _TEACHER_SHARE))
+    line = targets[:, Label.CENTRELINE]
+    line += _TEACHER_SHARE * (taught - line).nan_to_num()
     weights, targets = targets.isfinite().float(), targets.nan_to_num()
     on_road = targets[:, Label.CENTRELINE] > 0.3
     on_deck = targets[:, Label.DECK] > 0.5

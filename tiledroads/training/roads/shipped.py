@@ -1,6 +1,6 @@
 """Train a shipped model on the examples that `datasets.py` wrote. docs/model.md has the steps.
 
-This needs PyTorch, NumPy and OpenCV alone, so that it can run on a borrowed GPU.
+This needs PyTorch, NumPy and OpenCV alone, and uses a GPU if there is one.
 """
 
 import argparse
@@ -83,7 +83,6 @@ def main() -> None:
     parser.add_argument("examples", type=Path, help="the folder that datasets.py wrote")
     parser.add_argument("output", type=Path, help="the weights, for export.py")
     parser.add_argument("--backbone", type=Path, help="DINOv2's weights: train `best`, not `fast`")
-    parser.add_argument("--teacher", type=Path, help="the weights of `best`, to learn from")
     parser.add_argument("--pace", type=float, default=1, help="a factor on the learning rates")
     parser.add_argument("--start", type=Path, help="weights to carry on from")
     parser.add_argument("--minutes", type=float, required=True)
@@ -111,9 +110,6 @@ def main() -> None:
             network.backbone.pretrained(torch.load(arguments.backbone))
     if earlier:
         network.load_state_dict(earlier)
-    teacher = BestNet().to(device).eval() if arguments.teacher else None
-    if teacher:
-        teacher.load_state_dict(torch.load(arguments.teacher))
 
     start, recent = time.monotonic(), []
 
@@ -127,7 +123,6 @@ def main() -> None:
         Crops(examples, weights, arguments.group, seed=int(arguments.minutes * 1000)),
         share_done=lambda _: (time.monotonic() - start) / (60 * arguments.minutes),
         pace=arguments.pace,
-        teacher=teacher,
         reuse=arguments.reuse,
         processes=arguments.processes,
         on_step=tell,
