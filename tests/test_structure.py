@@ -40,6 +40,10 @@ def graph_of_lines(lines, **fields):
     return Graph(nodes, points, edges, np.zeros(len(edges), bool), 1.0)
 
 
+def untied(graph, observed=None):
+    return overpasses.separated(graph, observed or shapely.box(-200, -200, 200, 200))
+
+
 def interchange(degrees):
     """Two carriageways along the columns, and one road across them."""
     way = np.array([np.sin(np.radians(degrees)), np.cos(np.radians(degrees))])
@@ -50,9 +54,7 @@ def interchange(degrees):
 @given(degrees=st.integers(35, 145), is_over=st.booleans())
 def test_a_knot_on_a_deck_becomes_roads_that_cross(degrees, is_over):
     lines, on_road = interchange(degrees)
-    graph = overpasses.separated(
-        graph_of_lines(lines, deck=0.9, upper=lambda points: on_road(points) == is_over)
-    )
+    graph = untied(graph_of_lines(lines, deck=0.9, upper=lambda points: on_road(points) == is_over))
     assert (graph.degree.max(), len(graph.chains), len(graph.crossings)) == (2, 3, 2)
     assert graph.lengths.sum() == pytest.approx(900)
     for upper, lower in graph.points[graph.edges[graph.crossings]]:
@@ -61,19 +63,37 @@ def test_a_knot_on_a_deck_becomes_roads_that_cross(degrees, is_over):
 
 def test_where_unsure_the_junction_stays():
     lines, _ = interchange(90)
-    assert overpasses.separated(graph_of_lines(lines, deck=0.3)).degree.max() == 4
+    assert untied(graph_of_lines(lines, deck=0.3)).degree.max() == 4
     tee = [lines[0], [(-9, 0), (-90, 0)]]
-    assert overpasses.separated(graph_of_lines(tee, deck=1)).degree.max() == 3
+    assert untied(graph_of_lines(tee, deck=1)).degree.max() == 3
+
+
+def test_a_carriageway_that_broke_under_the_deck_is_joined_through():
+    lines, on_road = interchange(90)
+    lines[1:2] = [[(9, -150), (9, 0)], [(9, 14), (9, 150)]]
+    graph = untied(graph_of_lines(lines, deck=0.9, upper=on_road))
+    assert (graph.degree.max(), len(graph.chains), len(graph.crossings)) == (2, 3, 2)
+    assert graph.lengths.sum() == pytest.approx(900)
+
+
+def test_a_road_under_a_deck_runs_on_to_the_edge_of_the_imagery():
+    on_road = interchange(90)[1]
+    tees = [[(-9, -150), (-9, 0)], [(9, -150), (9, 0)], [(-150, 0), (150, 0)]]
+    fields = {"deck": 0.9, "upper": on_road, "clearance": lambda points: 15 - points[:, 1]}
+    graph = untied(graph_of_lines(tees, **fields), shapely.box(-200, -200, 200, 15))
+    assert (graph.degree.max(), len(graph.crossings)) == (2, 2)
+    ends = graph.points[graph.nodes["border"]]
+    np.testing.assert_allclose(sorted(ends.tolist()), [(-9, 15), (9, 15)], atol=0.1)
 
 
 def test_heights_find_an_overpass_and_overrule_a_false_one():
     lines, on_road = interchange(90)
     raised = graph_of_lines(lines, deck=0, height=lambda points: 100 + 6 * on_road(points))
-    graph = overpasses.separated(raised)
+    graph = untied(raised)
     assert on_road(graph.points[graph.edges[graph.crossings[:, 0]]].reshape(-1, 2)).sum() == 4
-    assert overpasses.separated(graph_of_lines(lines, deck=1, height=100)).degree.max() == 4
+    assert untied(graph_of_lines(lines, deck=1, height=100)).degree.max() == 4
     tree = graph_of_lines(lines, deck=0, height=lambda points: 9 * (np.hypot(*points.T) < 11))
-    assert overpasses.separated(tree).degree.max() == 4
+    assert untied(tree).degree.max() == 4
 
 
 @pytest.mark.parametrize(("resolution", "max_gap"), [(1, 40), (1, 91), (0.5, 40)])

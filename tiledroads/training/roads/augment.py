@@ -29,7 +29,7 @@ def random_crop(example: Example, rng: np.random.Generator) -> tuple[Bytes, Pixe
     if rng.random() < 0.2:
         _resurface(image, labels[Label.CENTRELINE], rng)
         labels[Label.UNPAVED] = np.nan
-    for draw, chance in ((draw_field, 0.09), (draw_hedge, 0.1), (draw_road, 0.16)):
+    for draw, chance in ((draw_field, 0.09), (draw_hedge, 0.1), (draw_road, 0.18)):
         if rng.random() < chance and not is_small:
             draw(image, labels, rng)
     if rng.random() < 0.3:
@@ -49,7 +49,7 @@ def _cut_out(example: Example, rng: np.random.Generator, *, mirrored: bool) -> t
         return cv2.warpAffine(plane, matrix, (side, side), None, flags, border, (fill,) * 3)
 
     for _ in range(3):  # Crops of no-data teach nothing, and those without roads little.
-        scale = float(np.exp(rng.normal(0, 0.24)))
+        scale = float(np.exp(rng.normal(0, 0.22) - 0.5 * (rng.random() < 0.07)))  # Some are wide.
         to_scene = _placement(example.distance.shape, scale, rng)
         half = to_scene @ np.array([[2, 0, 0.5], [0, 2, 0.5], [0, 0, 1]])
         steps = warped(example.distance, half, CROP // 2, UNKNOWN, cv2.INTER_LINEAR)

@@ -27,6 +27,8 @@ def draw_road(image: Pixels, labels: Pixels, rng: np.random.Generator) -> None:
     else:
         half_width, median = rng.uniform(1.3, 3.5) if is_track else rng.uniform(2, 8), 0
         lines += [_side_road(lines[0], rng) for _ in range(0 if is_raised else rng.integers(3))]
+    if not is_track and rng.random() < 0.2:  # The widest roads have 50 m of paving.
+        half_width, lines = rng.uniform(10, 17 if is_motorway else 25), lines[:1]
     apart = _distance_to(lines, side)
     if median:
         apart = np.abs(apart - np.float32(half_width + median))
@@ -40,17 +42,20 @@ def draw_road(image: Pixels, labels: Pixels, rng: np.random.Generator) -> None:
         opacity = np.clip(rng.uniform(0.6, 0.9) + 0.15 * _blotches(side, 16, rng), 0.3, 1)
         _paint(image, _ribbon(ragged, half_width, 2) * opacity * (others > 3), tone, rng)
     else:
-        verge = _ribbon(apart, half_width + rng.uniform(0.5, 4), 1.5) * rng.uniform(0, 0.9)
+        # A new road has no verges, markings or traffic. A wide, dark band with none is a river.
+        brightness = rng.uniform(-2.2, 1.6)
+        wear = float(rng.random() < 0.65 or (half_width > 9 and brightness < -1.2))
+        verge = _ribbon(apart, half_width + rng.uniform(0.5, 4), 1.5) * rng.uniform(0, 0.9) * wear
         verge *= (1 - crossing) if is_raised else np.clip(others / 2 - 2, 0, 1)
         _paint(image, verge, rng.normal(0.5, 0.7) + rng.uniform(0, 0.4) * _EARTH, rng)
-        cover = surface * rng.uniform(0.85, 1)
+        cover = surface * (1 - wear * rng.uniform(0, 0.15))
         if is_raised:
             _draw_bridge(image, _ribbon(apart, half_width + 0.9, 1) * crossing, rng)
-        else:  # Its paving fades into that of the roads that it meets.
+        elif wear:  # Its paving fades into that of the roads that it meets.
             cover *= np.clip(others / 8, 0.3, 1)
-        _paint(image, cover, rng.uniform(-2.2, 1.6) + rng.normal(-0.1, 0.3) * _EARTH, rng)
+        _paint(image, cover, brightness + rng.normal(-0.1, 0.3) * _EARTH, rng)
         lanes = np.cos(apart * np.float32(2 * np.pi / 3.6)) * rng.uniform(0, 0.15)
-        image += cv2.merge([cover * (lanes + _traffic(side, rng))] * 3)
+        image += cv2.merge([cover * wear * (lanes + _traffic(side, rng))] * 3)
 
     apart, surface, others = (
         np.asarray(cv2.resize(plane, labels.shape[1:]), np.float32)
@@ -83,7 +88,7 @@ def draw_field(image: Pixels, labels: Pixels, rng: np.random.Generator) -> None:
     for _ in range(rng.integers(1, 4)):
         angle += np.pi / 2 * rng.integers(2) + rng.normal(0, 0.1)
         across = rows * np.float32(np.cos(angle)) + columns * np.float32(np.sin(angle))
-        inside = _ribbon(np.abs(across - rng.uniform(-110, 110)), rng.uniform(22, 80), 1.5)
+        inside = _ribbon(np.abs(across - rng.uniform(-110, 110)), rng.uniform(32, 80), 1.5)
         inside *= np.clip(free / 2, 0, 1)
         tone = rng.normal(0, 0.9) + rng.normal(0, 0.4) * _EARTH + rng.uniform(0, 1) * _GREEN
         _paint(image, inside * rng.uniform(0.75, 1), tone, rng)
@@ -150,6 +155,7 @@ def _paint(
     image: Pixels, cover: Pixels, tone: NDArray[np.float64], rng: np.random.Generator
 ) -> None:
     side = len(image)
-    grain = 0.06 * _blotches(side, 2, rng) + 0.1 * _blotches(side, 20, rng)
+    fine, coarse = np.maximum(rng.uniform(-0.03, [0.12, 0.18]), 0).tolist()
+    grain = fine * _blotches(side, rng.choice([1, 2]), rng) + coarse * _blotches(side, 20, rng)
     paint = cv2.merge([grain + band for band in tone.tolist()])
     image += (paint - image) * cv2.merge([cover] * 3)

@@ -93,7 +93,7 @@ class BlockStitcher:
         graph = junctions.centred(junctions.merged(cleanup.without_weak_branches(graph)))
         graph = cleanup.smoothed(cleanup.without_duplicates(graph))
         graph = cleanup.without_duplicates(borders.reaching_the_edge(graph, observed))
-        return graph if options.tree else overpasses.separated(graph)
+        return graph if options.tree else overpasses.separated(graph, observed)
 
     def _pieces(self, graph: Graph, owned: Bools) -> dict[str, Arrays]:
         """Chains of the owned edges, which stop where an edge of another block joins them."""

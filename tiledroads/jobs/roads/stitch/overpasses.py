@@ -7,164 +7,266 @@ the junctions stay: a false junction allows one wrong turn, and a false bridge c
 
 from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 import shapely
+from scipy.spatial import KDTree
 
 from tiledroads.jobs.roads.stitch.graph import Graph
-from tiledroads.kernels.arrays import Floats, Ints, norm, unit
+from tiledroads.kernels.arrays import Bools, Floats, Ints, argmin_by, norm, sum_by, unit
 from tiledroads.kernels.graphs import components
 
 DECK = 0.85
 """The least probability of a deck, at one junction of a knot."""
 BESIDE_DECK = 0.3
-"""And at its other junctions."""
-LONGEST_LINK_M = 45.0
-"""Between two junctions of one knot."""
-WIDEST_KNOT_M = 160.0
-PORT_M = 9.0
-"""How far from its junction a road is clear of the knot."""
-HEADING_M = 14.0
-REACH_M = WIDEST_KNOT_M + LONGEST_LINK_M + PORT_M + HEADING_M
+"""And at its other nodes."""
 HEADROOM_M = 3.0
 """Roads whose heights differ by this much do not meet."""
+JUNCTION_M = 7.0
+"""A knot takes in all that is this near one of its junctions."""
+KNOT_M = 20.0
+"""And what is this near, if it is on the deck."""
+WIDEST_KNOT_M = 200.0
+HEADING_M = 16.0
+SHORTEST_ARM_M = 25.0
+"""A piece of road that is shorter, and leads only to knots, is a part of them."""
+BEYOND_M = 25.0
+"""A road that passes under a deck is carried on to the imagery's edge, if that is this near."""
+_SURROUNDINGS_M = KNOT_M + HEADING_M + SHORTEST_ARM_M
+REACH_M = WIDEST_KNOT_M + _SURROUNDINGS_M
 
-_THROUGH_COSINE = 0.85
-_MERGING_COSINE = 0.7
-_SHALLOWEST_COSINE = 0.96
-_STUB_M = 12.0
-_MOST_PORTS = 24
+_MOST_TURN = 2.5
+"""How far a road may turn to meet another, in multiples of its heading's error."""
+_PARALLEL_COSINE = 0.85
+_SHALLOWEST_COSINE = 0.9
+_JOIN_M = 60.0
+_MOST_ARMS = 24
+_INSIDE_PX = 0.05
 
 
 @dataclass(frozen=True)
-class _Arms:
-    """The roads that leave a knot."""
+class _Knot:
+    """The nodes that are cut out, and the roads that leave them."""
 
-    chain: Ints
-    junction: Ints
-    port: Ints
-    """The node where each is clear of the knot."""
-    outward: Floats
-    is_stub: np.ndarray
+    inside: Ints
+    ports: Ints
+    """The first node outside, on each of those roads."""
+    inward: Floats
+    """The direction in which each enters, of length 1."""
+    error: Floats
+    """Of that direction, in radians. It is larger for a short road."""
+    height: Floats
+    """Of each road where it enters, in metres, or NaN."""
 
 
-def separated(graph: Graph) -> Graph:
-    """The graph with its overpasses untied, and listed in its `crossings`."""
-    chains, nodes = graph.chains, graph.nodes
-    length = chains.total(graph.lengths)
-    ends = chains.ends.T.ravel()  # The starts of all chains, and then their ends.
-    twice = np.tile(length, 2)
-    ports = graph.along_chains(np.minimum(graph.pixels(PORT_M), 0.4 * twice))
-    deck = nodes["deck"].copy()
-    with np.errstate(invalid="ignore"):  # Heights are NaN where there are none.
-        deck[ends[nodes["height"][ends] - nodes["height"][ports] > HEADROOM_M]] = 1
-    suspect = (graph.degree > 2) & (deck > BESIDE_DECK)
-    if not (suspect & (deck > DECK)).any():
+class _Link(NamedTuple):
+    """A straight way through a knot, from a port to another or to the imagery's edge."""
+
+    port: int
+    other: int | None
+    line: shapely.LineString
+
+    @property
+    def way(self) -> Floats:
+        return unit(np.subtract(*self.line.coords[::-1]))
+
+
+def separated(graph: Graph, observed: shapely.Geometry) -> Graph:
+    """The graph with its overpasses untied, and listed in its `crossings`.
+
+    `observed` is the ground that had imagery.
+    """
+    deck = _deck(graph)
+    is_tip = (graph.degree == 1) & ~graph.nodes["border"]
+    seeds = np.flatnonzero(((graph.degree > 2) | is_tip) & (deck > BESIDE_DECK))
+    if not (deck[seeds] > DECK).any():
         return graph
-    is_link = suspect[chains.ends].all(axis=1) & (length < graph.pixels(LONGEST_LINK_M))
-    knot = components(chains.ends[is_link], len(nodes))
-    beyond = graph.along_chains(graph.pixels(PORT_M + HEADING_M))
-    outward = unit(graph.between(np.where(beyond == ports, ends, ports), beyond))
-    far_end = np.roll(ends, len(chains))
-    is_stub = (graph.degree[far_end] == 1) & (twice < graph.pixels(_STUB_M))
-    is_stub &= ~nodes["border"][far_end]
-
-    leaving = np.flatnonzero(suspect[ends] & ~np.tile(is_link, 2) & (graph.degree[ports] <= 2))
-    blocked = knot[ends[suspect[ends] & ~np.tile(is_link, 2) & (graph.degree[ports] > 2)]]
-    kept = np.ones(len(graph.edges), bool)
-    links: list[tuple[int, int]] = []
+    knots, others = _knots(graph, deck, seeds)
+    roads = shapely.STRtree(shapely.linestrings(graph.points[others]))
+    outline = shapely.boundary(observed)
+    nodes, points = graph.nodes.copy(), graph.points.copy()
+    is_cut = np.zeros(len(nodes), bool)
+    edges: list[tuple[int, int]] = []
     crossings: list[tuple[int, int]] = []
-    all_links = np.flatnonzero(is_link)
-    for number in np.setdiff1d(knot[suspect & (deck > DECK)], blocked):
-        at = leaving[knot[ends[leaving]] == number]
-        arms = _Arms(at % len(chains), ends[at], ports[at], outward[at], is_stub[at])
-        inner = _steps_of(graph, all_links[knot[chains.ends[all_links, 0]] == number])
-        approaches = [_approach(graph, arms, arm) for arm in range(len(at))]
-        steps = np.concatenate([inner, *approaches])
-        if untied := _untied(graph, arms, np.unique(graph.edges[chains.edge[steps]])):
-            kept[chains.edge[steps]] = False
-            kept[chains.edge[_steps_of(graph, arms.chain[arms.is_stub])]] = False
-            crossings += [(len(links) + upper, len(links) + lower) for upper, lower in untied[1]]
-            links += untied[0]
-    if not links:
+    for knot in knots:
+        links = _links(graph, knot, roads, outline)
+        if not links or not (found := _crossings(graph, knot, links)):
+            continue
+        crossings += [(len(edges) + upper, len(edges) + lower) for upper, lower in found]
+        is_cut[knot.inside] = True
+        spare = iter(knot.inside.tolist())
+        for port, other, line in links:
+            if other is None:  # A node that was cut out becomes the road's end.
+                nodes[other := next(spare)] = nodes[port]
+                nodes["id"][other], nodes["border"][other] = graph.nodes["id"][other], True
+                points[other] = line.coords[1]
+            edges.append((port, other))
+    if not edges:
         return graph
-    graph = graph.keeping(kept)
+    graph = graph.keeping(~is_cut[graph.edges].any(axis=1))
     return replace(
         graph,
-        edges=np.concatenate([graph.edges, np.sort(links, axis=1)]),
-        is_bridge=np.append(graph.is_bridge, np.zeros(len(links), bool)),
+        nodes=nodes,
+        points=points,
+        edges=np.concatenate([graph.edges, np.sort(edges, axis=1)]),
+        is_bridge=np.append(graph.is_bridge, np.zeros(len(edges), bool)),
         crossings=len(graph.edges) + np.array(crossings),
     )
 
 
-def _steps_of(graph: Graph, chosen: Ints) -> Ints:
-    spans = (np.arange(graph.chains.first[c], graph.chains.last[c] + 1) for c in chosen)
-    return np.concatenate([np.empty(0, np.int64), *spans])
+def _deck(graph: Graph) -> Floats:
+    """The model's probability at each node, or 1 at a junction that is far above a road of it."""
+    deck, height = graph.nodes["deck"].astype(np.float32), graph.nodes["height"]
+    if not np.isnan(height).all():
+        ends, beside = graph.chains.ends.T.ravel(), graph.along_chains(graph.pixels(9))
+        with np.errstate(invalid="ignore"):
+            deck[ends[(height[ends] - height[beside] > HEADROOM_M) & (graph.degree[ends] > 2)]] = 1
+    return np.asarray(deck)
 
 
-def _approach(graph: Graph, arms: _Arms, arm: int) -> Ints:
-    """The steps of an arm's chain between its junction and its port."""
-    chains, steps = graph.chains, _steps_of(graph, arms.chain[arm : arm + 1])
-    port = arms.port[arm]
-    is_ring = chains.tail[steps[0]] == chains.head[steps[-1]]
-    is_first = arm == np.flatnonzero(arms.chain == arms.chain[arm])[0]
-    if is_first if is_ring else chains.tail[steps[0]] == arms.junction[arm]:
-        return steps[: np.argmax(chains.head[steps] == port) + 1]
-    return steps[np.argmax(chains.tail[steps] == port) :]
+def _knots(graph: Graph, deck: Floats, seeds: Ints) -> tuple[list[_Knot], Ints]:
+    """The knots round the junctions `seeds`, and the other edges near them."""
+    count, border = len(graph.nodes), graph.nodes["border"]
+    tree = KDTree(graph.points[seeds])
+    apart, nearest = tree.query(graph.points, distance_upper_bound=graph.pixels(_SURROUNDINGS_M))
+    near = graph.keeping(np.isfinite(apart[graph.edges]).all(axis=1))
+    reach = np.where((deck > BESIDE_DECK) | (graph.degree == 1), KNOT_M, JUNCTION_M)
+    is_inside = (apart <= reach * graph.pixels(1)) & (graph.degree > 0) & ~border
+    anchors = border | (near.degree != graph.degree)
+    is_inside |= _scraps(near, is_inside, anchors)
+
+    within = np.flatnonzero(is_inside & (apart <= graph.pixels(KNOT_M)))
+    ties = [
+        seeds[tree.query_pairs(graph.pixels(2 * KNOT_M), output_type="ndarray")],
+        np.column_stack([within, seeds[nearest[within]]]),
+        near.edges[is_inside[near.edges].all(axis=1)],
+    ]
+    knot = components(np.concatenate(ties), count)
+
+    leaving = graph.edges[is_inside[graph.edges[:, 0]] != is_inside[graph.edges[:, 1]]]
+    inner, ports = leaving[is_inside[leaving]], leaving[~is_inside[leaving]]
+    outer = near.keeping(~is_inside[near.edges].any(axis=1))
+    onward, ends = np.arange(count), outer.chains.ends.T.ravel()
+    is_end = outer.degree[ends] == 1
+    onward[ends[is_end]] = outer.along_chains(graph.pixels(HEADING_M))[is_end]
+    inward = graph.between(onward[ports], inner)
+    error = 0.15 + graph.pixels(3) / np.maximum(norm(inward), 1)
+    clear = np.where(apart[inner] > graph.pixels(JUNCTION_M), inner, ports)
+    height = graph.nodes["height"][np.stack([clear, ports])].mean(axis=0)
+
+    knots, inside = [], np.flatnonzero(is_inside)
+    for number in np.unique(knot[seeds[deck[seeds] > DECK]]):
+        own, arms = inside[knot[inside] == number], np.flatnonzero(knot[inner] == number)
+        arms = arms[argmin_by(ports[arms], error[arms] + 1e-9 * inner[arms])]
+        size = np.ptp(graph.points[own], axis=0).max()
+        if 3 <= len(arms) <= _MOST_ARMS and size <= graph.pixels(WIDEST_KNOT_M):
+            knots.append(_Knot(own, ports[arms], unit(inward[arms]), error[arms], height[arms]))
+    return knots, outer.edges
 
 
-def _untied(
-    graph: Graph, arms: _Arms, inside: Ints
-) -> tuple[list[tuple[int, int]], list[tuple[int, int]]] | None:
-    """Links between the ports, and which pass over which. None if the knot should stay."""
-    live = np.flatnonzero(~arms.is_stub)
-    ports, outward = arms.port[live], arms.outward[live]
-    places = graph.points[ports]
-    if not 4 <= len(set(ports.tolist())) == len(ports) <= _MOST_PORTS:
-        return None
-    if np.ptp(graph.points[inside], axis=0).max() > graph.pixels(WIDEST_KNOT_M):
-        return None
-    if (pairs := _straight_through(places, outward)) is None:
-        return None
-    lines = shapely.linestrings(places[pairs])
-    ways = unit(places[pairs[:, 1]] - places[pairs[:, 0]])
-    near = shapely.distance(lines[:, None], shapely.points(graph.points[inside]))
-    weights = 1 / (1 + near / graph.pixels(3)) ** 4
-    on_deck = weights @ graph.nodes["upper"][inside] / weights.sum(axis=1)
-    # Trees raise a surface model, so a road is as high as its lower end.
-    heights = graph.nodes["height"][ports[pairs]].min(axis=1)
-    crossings = []
-    for first, second in combinations(range(len(pairs)), 2):
-        if not lines[first].crosses(lines[second]):
-            continue
-        rise = heights[first] - heights[second]
-        if abs(ways[first] @ ways[second]) > _SHALLOWEST_COSINE or abs(rise) < HEADROOM_M / 2:
-            return None
-        is_above = on_deck[first] >= on_deck[second] if np.isnan(rise) else rise > 0
-        crossings.append((first, second) if is_above else (second, first))
-    return (list(map(tuple, ports[pairs].tolist())), crossings) if crossings else None
+def _scraps(graph: Graph, is_inside: Bools, anchors: Bools) -> Bools:
+    """The nodes of the short pieces that hang on knots alone, and have none of `anchors`."""
+    count, ends_inside = len(graph.nodes), is_inside[graph.edges]
+    is_outer, is_leaving = ~ends_inside.any(axis=1), ends_inside[:, 0] != ends_inside[:, 1]
+    piece = components(graph.edges[is_outer], count)
+    length = sum_by(piece[graph.edges[is_outer, 0]], graph.lengths[is_outer], count)
+    is_scrap = np.zeros(count, bool)
+    is_scrap[piece[graph.edges[is_leaving][~ends_inside[is_leaving]]]] = True
+    is_scrap[piece[anchors]] = False
+    return np.asarray((is_scrap & (length < graph.pixels(SHORTEST_ARM_M)))[piece])
 
 
-def _straight_through(places: Floats, outward: Floats) -> Ints | None:
-    """Pairs of ports that face each other, the straightest first. A port that is left over, such
-    as a ramp's, shares the one that it faces best. None if it faces none."""
+def _links(
+    graph: Graph, knot: _Knot, roads: shapely.STRtree, outline: shapely.Geometry
+) -> list[_Link]:
+    """The ways through a knot: between ports that face each other, and then from all others.
+
+    No way crosses the `roads` outside the knot. There are none if some road has no way on.
+    """
+    ports, places = knot.ports.tolist(), graph.points[knot.ports]
     chords = places[None] - places[:, None]
-    aim = -np.einsum("ijk,ik->ij", unit(chords), outward)
-    facing = np.minimum(aim, aim.T)
-    # Of parallel carriageways, all face each other fairly well: the nearest in line is the one.
-    aside = norm(chords) * np.sqrt(np.maximum(1 - facing**2, 0)) + 20 * (1 - facing)
-    pairs, free = [], np.ones(len(places), bool)
-    for first, second in zip(
-        *np.divmod(np.argsort(aside, None, "stable"), len(places)), strict=True
-    ):
-        if free[first] and free[second] and facing[first, second] >= _THROUGH_COSINE:
-            pairs.append((first, second))
-            free[[first, second]] = False
-    for port in np.flatnonzero(free):
-        if facing[port].max() < _MERGING_COSINE:
-            return None
-        pairs.append((port, facing[port].argmax()))
-    return np.unique(np.sort(pairs, axis=1), axis=0)
+    aim = np.einsum("ijk,ik->ij", unit(chords), knot.inward)
+    turn = np.where(aim > 0.4, np.arccos(aim.clip(-1, 1)) / knot.error[:, None], np.inf)
+    can_meet, misfit = np.maximum(turn, turn.T) <= _MOST_TURN, np.hypot(turn, turn.T).round(6)
+    links: list[_Link] = []
+
+    def joined(one: int, other: int) -> _Link:
+        return _Link(ports[one], ports[other], shapely.LineString(places[[one, other]]))
+
+    def added(link: _Link | None, *, may_cross: bool = True) -> bool:
+        """Two ways that are nearly parallel are on one level, and never cross."""
+        if link is None or roads.query(link.line, "crosses").size:
+            return False
+        if any(
+            not may_cross or abs(link.way @ taken.way) > _SHALLOWEST_COSINE
+            for taken in links
+            if link.line.crosses(taken.line)
+        ):
+            return False
+        links.append(link)
+        return True
+
+    is_free = np.ones(len(ports), bool)
+    for one, other in zip(*np.divmod(np.argsort(misfit, None, "stable"), len(ports)), strict=True):
+        if can_meet[one, other] and is_free[one] and is_free[other] and added(joined(one, other)):
+            is_free[[one, other]] = False
+
+    for one in np.flatnonzero(is_free):
+        # It passes through if it runs beside a way, or if no road crosses the ways so far.
+        ways = np.array([link.way for link in links]).reshape(-1, 2)
+        along = ways @ knot.inward[one]
+        way, best = knot.inward[one], int(misfit[one].argmin())
+        if is_beside := bool(np.abs(along).max(initial=0) > np.cos(min(2 * knot.error[one], 0.7))):
+            way = ways[np.abs(along).argmax()] * np.sign(along[np.abs(along).argmax()])
+        if is_beside or (np.abs(ways[:1] @ ways.T) > _PARALLEL_COSINE).all():
+            merges = can_meet[one, best] and unit(chords[one, best]) @ way > _SHALLOWEST_COSINE
+            if added(_to_edge(graph, knot, ports[one], way, outline)):
+                continue
+            if merges and added(joined(one, best)):
+                continue
+        # Otherwise it is a ramp or a side road, which joins the nearest way on its own side.
+        apart = np.where(is_free, np.inf, norm(chords[one]) * (2 - aim[one]))
+        near = [at for at in np.argsort(apart, kind="stable") if apart[at] < graph.pixels(_JOIN_M)]
+        if not any(added(joined(one, at), may_cross=False) for at in near) and not is_beside:
+            return []
+    return links if sum(link.other is None for link in links) <= len(knot.inside) else []
+
+
+def _to_edge(
+    graph: Graph, knot: _Knot, port: int, way: Floats, outline: shapely.Geometry
+) -> _Link | None:
+    """A road straight through the knot, if the imagery ends before it could be seen again."""
+    start, beyond = graph.points[port], graph.pixels(BEYOND_M)
+    if graph.nodes["clearance"][knot.inside].min() > beyond:
+        return None
+    depth = ((graph.points[knot.inside] - start) @ way).max()
+    ray = shapely.LineString([start, start + way * (depth + beyond)])
+    run = shapely.distance(shapely.Point(start), ray & outline) - _INSIDE_PX
+    return _Link(port, None, shapely.LineString([start, start + way * run])) if run > 1 else None
+
+
+def _crossings(graph: Graph, knot: _Knot, links: list[_Link]) -> list[tuple[int, int]]:
+    """Pairs of links, the upper first. There are none if any two cross on one level."""
+    lines = np.array([link.line for link in links])
+    near = shapely.distance(lines[:, None], shapely.points(graph.points[knot.inside]))
+    weights = 1 / (1 + near / graph.pixels(3)) ** 4
+    on_deck = weights @ graph.nodes["upper"][knot.inside] / weights.sum(axis=1)
+    ways = np.array([link.way for link in links])
+    side_by_side = np.abs(ways @ ways.T) > _SHALLOWEST_COSINE  # These are on one level.
+    on_deck = side_by_side @ on_deck / side_by_side.sum(axis=1)
+    # Trees raise a surface model, so a road is as high as its lower end.
+    at_port: dict[int | None, float] = dict(zip(knot.ports.tolist(), knot.height, strict=True))
+    heights = [min(at_port[link.port], at_port.get(link.other, np.inf)) for link in links]
+    crossings = []
+    for first, second in combinations(range(len(links)), 2):
+        if lines[first].crosses(lines[second]):
+            rise = heights[first] - heights[second]
+            if abs(rise) < HEADROOM_M / 2:
+                return []
+            is_above = on_deck[first] >= on_deck[second] if np.isnan(rise) else rise > 0
+            crossings.append((first, second) if is_above else (second, first))
+    return crossings
 
 
 def layers(upper: Ints, lower: Ints, count: int) -> Ints:

@@ -13,7 +13,7 @@ from tiledroads.kernels.shape_model import surface_of
 
 AT_4M = {"deck": (1, 1), "upper": (1, 3), "motorway": (3, 1), "unpaved": (3, 3)}
 _NEAREST = ((0, 0), (0, 4), (4, 0), (4, 4))
-_FARTHEST_KERB = 7
+_FARTHEST_KERB = 11
 """From a centreline's band, in pixels of 2 m. Paving further off is a yard or a car park."""
 
 
