@@ -15,7 +15,7 @@ import tiledroads
 from tiledroads import jobs
 from tiledroads.cli.terminal import print_result, progress_bar
 from tiledroads.errors import InputError, redact
-from tiledroads.jobs.commands import Command, size_lines
+from tiledroads.jobs.commands import Command, outputs_only, size_lines
 from tiledroads.options import flag
 
 _SWITCHES = {
@@ -65,7 +65,7 @@ def _run(command: Command, given: dict[str, Any], *, as_json: bool, quiet: bool)
         raise InputError(f"Name the output, as in {example[0]}.")
     function = getattr(tiledroads, command.function or command.name)
     if "progress" in roles:
-        with progress_bar(command.unit, quiet=quiet) as progress:
+        with outputs_only(), progress_bar(command.unit, quiet=quiet) as progress:
             result = function(**given, progress=progress)
     else:
         result = function(**given)

@@ -10,23 +10,24 @@ import re
 import shutil
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import compress, count
+from itertools import chain, compress, count
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
 import numpy as np
-from numpy.typing import NDArray
 from platformdirs import user_cache_dir
 
+from tiledroads.engine.exchange import Exchange, Step, Workspace
 from tiledroads.engine.layers import Region
 from tiledroads.engine.run import Engine, Result, TileWork
-from tiledroads.engine.store import Folder, Store, is_whole, pack, unpack
+from tiledroads.engine.store import MANIFEST, Folder, SharedFolder, Store, is_whole, pack, unpack
+from tiledroads.engine.store import Arrays as Arrays
 from tiledroads.errors import TiledroadsError, redact
 from tiledroads.geo.box import Box
 from tiledroads.geo.rasters.fingerprints import fingerprint
@@ -39,12 +40,10 @@ from tiledroads.version import VERSION
 
 FORMAT = 2
 LONG_RUN_PIXELS = 500_000_000
-_MANIFEST = "run.json"
 _READ_AT_ONCE = 16
 """Checkpoints in one task."""
 _RUN_NAME = re.compile(r"v\d+-[0-9a-f-]+")
 
-Arrays = Mapping[str, NDArray[Any]]
 _log = logging.getLogger("tiledroads")
 
 
@@ -60,18 +59,6 @@ def merge(records: list[Arrays]) -> Arrays:
         for key, array in record.items():
             parts[key].append(array)
     return {key: np.concatenate(arrays) for key, arrays in parts.items()}
-
-
-@dataclass(frozen=True)
-class SharedFolder:
-    """A run's folder as workers see it. Some may have no access, or another disk at that path."""
-
-    folder: Folder
-    manifest: bytes
-    """What this run wrote there. A worker that reads the same has the same folder."""
-
-    def is_reachable(self) -> bool:
-        return self.folder.get(_MANIFEST) == self.manifest
 
 
 @dataclass(frozen=True)
@@ -166,51 +153,48 @@ class Checkpoints:
         done, total = 0, sum(len(region.tiles) for region in left)
         report = progress or (lambda done, total: None)
         report(done, total)
-        for region, unsaved in engine.run(work, left, partial(_save, self._shared, self._names)):
+        names = {region.core: self._names[region] for region in left}
+        for region, unsaved in engine.run(work, left, partial(_save, self._shared, names)):
             if unsaved:
                 self._store[self._names[region]] = unsaved
             report(done := done + len(region.tiles), total)
 
     def __getitem__(self, region: Region) -> Arrays:
-        return unpack(self._store[self._names[region]])
+        name = self._names[region]
+        return self._shared.folder.arrays(name) if self._shared else unpack(self._store[name])
+
+    def exchange(self, engine: Engine) -> Exchange:
+        """For steps on the workers that read the finished regions."""
+        return Exchange(engine, self._store, self._names, self._shared)
 
     def each(
-        self, engine: Engine | None, function: Callable[[Arrays], Result], regions: list[Region]
+        self, engine: Engine, function: Callable[[Arrays], Result], regions: list[Region]
     ) -> list[Result]:
-        """`function` of each region's arrays, run on the workers where they can read them."""
+        """`function` of each region's arrays, run on the workers."""
         return self._each_blob(engine, lambda data: function(unpack(data)), regions)
 
     def _each_blob(
-        self, engine: Engine | None, function: Callable[[bytes], Result], regions: list[Region]
+        self, engine: Engine, function: Callable[[bytes], Result], regions: list[Region]
     ) -> list[Result]:
-        names = [self._names[region] for region in regions]
-        batches = [names[at : at + _READ_AT_ONCE] for at in range(0, len(names), _READ_AT_ONCE)]
-        there: list[list[Result] | None] = [None] * len(batches)
-        if engine and self._shared:
-            there = engine.each(partial(_read_checkpoints, self._shared, function), batches)
-        return [
-            result
-            for batch, results in zip(batches, there, strict=True)
-            for result in results or [function(self._store[name]) for name in batch]
-        ]
+        starts = range(0, len(regions), _READ_AT_ONCE)
+        steps = [Step(_read_checkpoints, (), regions[at : at + _READ_AT_ONCE]) for at in starts]
+        return list(chain.from_iterable(self.exchange(engine).run(function, steps)))
 
 
 def _save(
-    shared: SharedFolder | None, names: dict[Region, str], region: Region, results: list[Arrays]
+    shared: SharedFolder | None, names: dict[Box, str], region: Region, results: list[Arrays]
 ) -> bytes:
     """On a worker: write a region's checkpoint, or else return it for the client to keep."""
     data = pack(merge(results))
     if shared and shared.is_reachable():
         with suppress(TiledroadsError):  # The client tries next, and says what is wrong.
-            shared.folder[names[region]] = data
+            shared.folder[names[region.core]] = data
             return b""
     return data
 
 
-def _read_checkpoints(
-    shared: SharedFolder, function: Callable[[bytes], Result], names: list[str]
-) -> list[Result] | None:
-    return [function(shared.folder[name]) for name in names] if shared.is_reachable() else None
+def _read_checkpoints(function: Callable[[bytes], Result], workspace: Workspace) -> list[Result]:
+    return [function(workspace[region]) for region in workspace.step.regions]
 
 
 @contextmanager
@@ -243,7 +227,7 @@ def checkpoints_for(
     with nullcontext(f"{root.rstrip('/')}/{name}") if work_dir else _own_folder(root, name) as own:
         folder = Folder(own)
         manifest = {"format": FORMAT, "tiledroads": VERSION, "run": uuid4().hex}
-        folder[_MANIFEST] = written = json.dumps(manifest).encode()
+        folder[MANIFEST] = written = json.dumps(manifest).encode()
         yield Checkpoints(mosaic, SharedFolder(folder, written))
 
 

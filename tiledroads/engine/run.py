@@ -1,9 +1,12 @@
 """Running a job's tasks, region by region, on threads."""
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from queue import Empty, SimpleQueue
 from typing import Any, Protocol, TypeVar
 
 import cv2
@@ -19,6 +22,8 @@ from tiledroads.kernels.arrays import round_up
 REGION_SIDE = 6144
 """The halo adds about half to what is read for a region this large, and more for a smaller."""
 MAX_TILES_ACROSS = 4
+_MOST_STREAMED = 8
+"""Such tasks hold the GIL for part of their time, so more threads would only take more memory."""
 
 TileWork = Callable[[Region], list[Task]]
 """Makes one task for each tile of a region. It is sent to the workers, so it holds plain data."""
@@ -31,8 +36,20 @@ Result = TypeVar("Result")
 class Engine(Protocol):
     """Where tasks run: on `Threads` in this process, or on a `Cluster`."""
 
+    @property
+    def is_cluster(self) -> bool:
+        """Whether its tasks run in other processes."""
+
     def each(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """`function` of each item, in their order. On a cluster, all three must pickle."""
+
+    def stream(
+        self, function: Callable[[Item], Result], items: Iterable[Item], count: int
+    ) -> Iterator[tuple[int, Result]]:
+        """Each of `count` items' place and result, as they finish.
+
+        Only a few items are taken at a time, so they and the results may be large.
+        """
 
     def run(
         self, work: TileWork, regions: Iterable[Region], finish: Finish | None = None
@@ -65,21 +82,28 @@ def finished(
 
 def as_finished(
     submit: Callable[[Item], "Future[Result]"], items: Iterable[Item], room: Callable[[int], int]
-) -> Iterator[tuple[Item, Result]]:
-    """Submit the items, and yield each with its result as it finishes.
+) -> Iterator[tuple[int, Result]]:
+    """Submit the items, and yield the place of each with its result as it finishes.
 
-    No more than `room(unfinished)` are in flight, so that memory does not grow with the job.
+    No more than `room(finished)` are in flight, so that memory does not grow with the job.
     """
-    waiting = list(items)[::-1]
-    flying: dict[Future[Result], Item] = {}
+    waiting, finished = enumerate(items), 0
+    flying: dict[Future[Result], int] = {}
+    done: SimpleQueue[Future[Result]] = SimpleQueue()
     try:
-        while waiting or flying:
-            most = room(len(waiting) + len(flying))
-            while waiting and len(flying) < most:
-                item = waiting.pop()
-                flying[submit(item)] = item
-            done = wait(flying, timeout=2, return_when=FIRST_COMPLETED).done
-            for future in sorted(done, key=lambda future: future.exception() is not None):
+        while True:
+            for place, item in islice(waiting, max(room(finished) - len(flying), 0)):
+                flying[future := submit(item)] = place
+                future.add_done_callback(done.put)
+            if not flying:
+                return
+            try:
+                ready = [done.get(timeout=2)]  # Workers may have joined, which makes room.
+            except Empty:
+                continue
+            ready += [done.get() for _ in range(done.qsize())]
+            finished += len(ready)
+            for future in sorted(ready, key=lambda future: future.exception() is not None):
                 yield flying.pop(future), future.result()
     finally:
         for future in flying:
@@ -92,22 +116,27 @@ class Threads:
 
     pool: Executor
     workers: int
+    is_cluster = False
 
     def each(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         return list(self.pool.map(function, items))
+
+    def stream(
+        self, function: Callable[[Item], Result], items: Iterable[Item], count: int
+    ) -> Iterator[tuple[int, Result]]:
+        room = min(self.workers, _MOST_STREAMED)
+        return as_finished(partial(self.pool.submit, function), items, lambda _: room)
 
     def run(
         self, work: TileWork, regions: Iterable[Region], finish: Finish | None = None
     ) -> Iterator[tuple[Region, Any]]:
         """A few regions share the pool: enough to keep it busy while the next is being read."""
-        room = regions_in_flight(self.workers)
+        room, regions = regions_in_flight(self.workers), list(regions)
         drivers = ThreadPoolExecutor(room)
+        submit = partial(drivers.submit, finished, work, pool=self.pool, finish=finish)
         try:
-            yield from as_finished(
-                lambda region: drivers.submit(finished, work, region, self.pool, finish),
-                regions,
-                lambda _: room,
-            )
+            for place, results in as_finished(submit, regions, lambda _: room):
+                yield regions[place], results
         finally:
             drivers.shutdown(wait=False)
 

@@ -5,7 +5,9 @@ import shutil
 import tempfile
 import weakref
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 from uuid import uuid4
@@ -17,6 +19,9 @@ from tiledroads.errors import TiledroadsError
 from tiledroads.geo.storage.paths import is_url
 from tiledroads.geo.storage.stores import locate, names_in, writing
 
+Arrays = Mapping[str, NDArray[Any]]
+MANIFEST = "run.json"
+
 
 class Store(Protocol):
     """Bytes by name. A `dict` is one."""
@@ -24,6 +29,8 @@ class Store(Protocol):
     def __getitem__(self, name: str, /) -> bytes: ...
 
     def __setitem__(self, name: str, data: bytes, /) -> None: ...
+
+    def __delitem__(self, name: str, /) -> None: ...
 
 
 class Folder:
@@ -35,7 +42,7 @@ class Folder:
 
     def __getitem__(self, name: str) -> bytes:
         try:
-            system, path = locate(f"{self._path.rstrip('/')}/{name}")
+            system, path = self._locate(name)
             return bytes(system.cat_file(path))
         except OSError as error:
             raise TiledroadsError(
@@ -55,7 +62,7 @@ class Folder:
 
     def __setitem__(self, name: str, data: bytes) -> None:
         with writing(self.name):
-            system, path = locate(f"{self._path.rstrip('/')}/{name}")
+            system, path = self._locate(name)
             if is_url(self.name):
                 system.pipe_file(path, data)
                 return
@@ -67,8 +74,53 @@ class Folder:
             finally:
                 partial.unlink(missing_ok=True)
 
+    def __delitem__(self, name: str) -> None:
+        with writing(self.name):
+            system, path = self._locate(name)
+            system.rm_file(path)
+
     def names(self) -> set[str]:
         return names_in(self.name)
+
+    def arrays(self, name: str) -> Arrays:
+        """A blob of packed arrays. From a disk, only those that are asked for are read."""
+        if not is_url(self.name):
+            with suppress(OSError):  # The other way says what is wrong.
+                arrays: Arrays = np.load(self._locate(name)[1])
+                return arrays
+        return unpack(self[name])
+
+    def take(self, other: "Folder", name: str, new_name: str) -> None:
+        """Bring a blob of another folder here. Within one disk, it is moved and not copied."""
+        if not (is_url(self.name) or is_url(other.name)):
+            with suppress(OSError):
+                Path(other._path, name).replace(Path(self._path, new_name))
+                return
+        self[new_name] = other[name]
+
+    def discard(self, subfolder: str, names: Collection[str]) -> None:
+        """Delete a subfolder that holds these blobs, as far as the permissions allow."""
+        system, path = self._locate(subfolder)
+        if not is_url(self.name):
+            shutil.rmtree(path, ignore_errors=True)
+        elif names:
+            with suppress(TiledroadsError), writing(self.name):
+                system.rm([f"{path}/{name}" for name in names])
+
+    def _locate(self, name: str) -> tuple[Any, str]:
+        return locate(f"{self._path.rstrip('/')}/{name}")
+
+
+@dataclass(frozen=True)
+class SharedFolder:
+    """A run's folder as workers see it. Some may have no access, or another disk at that path."""
+
+    folder: Folder
+    manifest: bytes
+    """What this run wrote there. A worker that reads the same has the same folder."""
+
+    def is_reachable(self) -> bool:
+        return self.folder.get(MANIFEST) == self.manifest
 
 
 def scratch_folder() -> Folder:
@@ -86,9 +138,9 @@ def pack(arrays: Mapping[str, Any]) -> bytes:
     return buffer.getvalue()
 
 
-def unpack(data: bytes) -> Mapping[str, NDArray[Any]]:
+def unpack(data: bytes) -> Arrays:
     """Each array is decoded when it is asked for."""
-    arrays: Mapping[str, NDArray[Any]] = np.load(io.BytesIO(data))
+    arrays: Arrays = np.load(io.BytesIO(data))
     return arrays
 
 

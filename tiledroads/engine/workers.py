@@ -2,10 +2,11 @@
 
 import pickle
 import re
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any, cast
 from uuid import uuid4
 
@@ -19,49 +20,63 @@ from tiledroads.errors import InputError
 from tiledroads.geo.rasters.mosaic import bounded_cache
 from tiledroads.version import VERSION
 
+_COUNT_THREADS_EVERY_S = 2
+
 
 @dataclass(frozen=True)
 class Cluster:
     """An `Engine` whose tasks run on the workers of a Dask client."""
 
     client: Any
+    is_cluster = True
 
     def each(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        results = dict(self._map(function, items, _task_name(function)))
+        items = list(items)
+        results = dict(self.stream(function, items, len(items)))
         return [results[index] for index in range(len(results))]
 
     def run(
         self, work: TileWork, regions: Iterable[Region], finish: Finish | None = None
     ) -> Iterator[tuple[Region, Any]]:
         regions = list(regions)
-        function = partial(finished, work, finish=finish)
-        for index, results in self._map(function, regions, "tiledroads-map-region"):
+        for index, results in self.stream(
+            partial(_map_region, work, finish), regions, len(regions)
+        ):
             yield regions[index], results
 
-    def _map(
-        self, function: Callable[[Item], Result], items: Iterable[Item], name: str
+    def stream(
+        self, function: Callable[[Item], Result], items: Iterable[Item], count: int
     ) -> Iterator[tuple[int, Result]]:
-        """Each item's place and result, as they finish."""
-        if not (pickled := list(map(pickle.dumps, items))):
+        """A task is named after its item's attribute `task`, or else after the function."""
+        if not count:
             return
-        task = _Call(name, plugin := f"{name}-{uuid4().hex}", VERSION)
+        plugin = f"{_task_name(function)}-{uuid4().hex}"
         executor = self.client.get_executor(pure=False)
 
-        def room(unfinished: int) -> int:
+        def submit(item: Item) -> Any:
+            task = _Call(_task_name(getattr(item, "task", function)), plugin, VERSION)
+            return executor.submit(task, pickle.dumps(item))
+
+        @lru_cache(maxsize=1)
+        def threads(period: float) -> int:
+            return max(int(sum(self.client.nthreads().values())), 1)
+
+        def room(finished: int) -> int:
             """Towards the end nothing may queue on one worker while another falls idle."""
-            threads = max(sum(self.client.nthreads().values()), 1)
-            return threads * (2 if unfinished > 4 * threads else 1)
+            now = threads(time.monotonic() // _COUNT_THREADS_EVERY_S)
+            return now * (2 if count - finished > 4 * now else 1)
 
         self.client.register_plugin(_Shipped(cloudpickle.dumps(function)), name=plugin)
         try:
-            places = range(len(pickled))
-            for at, result in as_finished(
-                lambda i: executor.submit(task, pickled[i]), places, room
-            ):
-                yield at, pickle.loads(result)
+            for place, result in as_finished(submit, items, room):
+                yield place, pickle.loads(result)
         finally:
             with suppress(OSError, RuntimeError):  # The scheduler or a worker is gone.
                 self.client.unregister_worker_plugin(plugin)
+
+
+def _map_region(work: TileWork, finish: Finish | None, region: Region) -> Any:
+    return finished(work, region, finish=finish)
 
 
 class _Shipped(WorkerPlugin):

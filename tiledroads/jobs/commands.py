@@ -4,13 +4,17 @@ The command line finds the list `COMMANDS` in each job's own `commands.py`. Thos
 options that they import load no heavy library, so that --help answers at once.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
 from tiledroads.options import Options
 
 Totals = dict[str, Any]
+
+_IS_RESULT_KEPT = ContextVar("is_result_kept", default=True)
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,21 @@ class Command:
     """The name of the function behind --dry-run, if there is one."""
     unit: str = "tiles"
     """What its progress is counted in."""
+
+
+@contextmanager
+def outputs_only() -> Iterator[None]:
+    """Tells the jobs in the block that only their files and totals are used, as by a command."""
+    token = _IS_RESULT_KEPT.set(False)
+    try:
+        yield
+    finally:
+        _IS_RESULT_KEPT.reset(token)
+
+
+def is_result_kept() -> bool:
+    """Whether the caller may ask the result for layers that no output holds."""
+    return _IS_RESULT_KEPT.get()
 
 
 def size_lines(size: Totals) -> list[str]:

@@ -1,6 +1,6 @@
 """What any job keeps of a region: the ground that its tiles observed, and pictures."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,6 +11,7 @@ import shapely
 from numpy.typing import NDArray
 
 from tiledroads.engine.checkpoints import Arrays, Checkpoints
+from tiledroads.engine.exchange import Exchange
 from tiledroads.engine.layers import Region
 from tiledroads.engine.run import Engine
 from tiledroads.geo.box import Box
@@ -60,8 +61,11 @@ class RegionRecords:
 
     checkpoints: Checkpoints
     regions: list[Region]
-    engine: Engine | None = None
-    """With one, `coverage` is read on its workers."""
+    engine: Engine
+
+    def exchange(self) -> Exchange:
+        """For steps that read the records on the workers. Use it in a `with` block."""
+        return self.checkpoints.exchange(self.engine)
 
     def regions_in(self, box: Box) -> list[Region]:
         """The regions whose cores reach into a box, in their order."""
@@ -79,15 +83,13 @@ class RegionRecords:
     def coverage(self) -> tuple[shapely.Geometry, int]:
         """The ground that had imagery, in (row, column) of the grid, and its number of pixels."""
         outlines, pixels = zip(
-            *self.checkpoints.each(self.engine, _coverage, self.regions), strict=True
+            *self.checkpoints.each(self.engine, coverage_in, self.regions), strict=True
         )
         return shapely.simplify(shapely.union_all(outlines), 0).normalize(), sum(pixels)
 
     def pictures(self, kind: str) -> Iterator[tuple[Box, Bytes]]:
         """Each tile's box, and the (plane, row, column) bytes that `picture_record` kept."""
-        for region in self.regions:
-            for box, data in _of_kind(self.checkpoints[region], kind):
-                yield box, np.asarray(cv2.imdecode(data, 0), np.uint8).reshape(-1, *box.shape)
+        return pictures_in((self.checkpoints[region] for region in self.regions), kind)
 
     def overview(self, extent: Box) -> Bytes:
         """The small (4, row, column) picture of the whole extent, from `overview_record`."""
@@ -98,7 +100,20 @@ class RegionRecords:
         return picture
 
 
-def _coverage(record: Arrays) -> tuple[shapely.Geometry, int]:
+def pictures_in(
+    records: Iterable[Arrays], kind: str, near: Box | None = None
+) -> Iterator[tuple[Box, Bytes]]:
+    """The boxes and (plane, row, column) bytes that `picture_record` kept in some regions.
+
+    With `near`, only those that reach into that box.
+    """
+    for record in records:
+        for box, data in _of_kind(record, kind, near):
+            yield box, np.asarray(cv2.imdecode(data, 0), np.uint8).reshape(-1, *box.shape)
+
+
+def coverage_in(record: Arrays) -> tuple[shapely.Geometry, int]:
+    """The ground that had imagery in one region, and its number of pixels."""
     tiles = [shapely.from_wkb(data.tobytes()) for _, data in _of_kind(record, "coverage")]
     return shapely.union_all(tiles), int(record["observed"].sum())
 
@@ -107,8 +122,10 @@ def _key(kind: str, box: Box) -> str:
     return " ".join(map(str, (kind, *box)))
 
 
-def _of_kind(record: Arrays, kind: str) -> Iterator[tuple[Box, NDArray[Any]]]:
+def _of_kind(
+    record: Arrays, kind: str, near: Box | None = None
+) -> Iterator[tuple[Box, NDArray[Any]]]:
     for key in record:
         name, *sides = key.split()
-        if name == kind:
-            yield Box(*map(int, sides)), record[key]
+        if name == kind and ((box := Box(*map(int, sides))) & (near or box)).area:
+            yield box, record[key]

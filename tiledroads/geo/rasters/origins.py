@@ -32,11 +32,31 @@ def record(mosaic: Mosaic, view: View, core: Box) -> dict[str, NDArray[Any]]:
         if box.area:
             here = box.within(core)
             own = valid[here] if len(part.sources) == 1 else valid[here] & (part.origin[here] == at)
-            if not (shape := outline(own.view(np.uint8), box)).is_empty:
-                rows.append(f"{source.date or ''}\t{shape.wkb_hex}\t{source.name}\0")
+            rows.append((source.name, source.date or "", outline(own.view(np.uint8), box)))
+    return _as_record(rows, np.count_nonzero(part.ranks == CLOUD))
+
+
+def part_of(kept: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    """What `record` put into a region's checkpoint. Of a job that kept none, an empty record."""
+    return {key: kept.get(key, nothing) for key, nothing in _as_record([], 0).items()}
+
+
+def clipped(area: shapely.Geometry, box: Box) -> shapely.MultiPolygon:
+    """The polygons of an area within a box, alike whatever pieces the area was joined from."""
+    parts = shapely.get_parts(shapely.intersection(area, shapely.box(*box)))
+    return shapely.MultiPolygon(list(parts[shapely.area(parts) > 0])).simplify(0).normalize()
+
+
+def _as_record(
+    rows: Iterable[tuple[str, str, shapely.Geometry]], cloud_pixels: int
+) -> dict[str, NDArray[Any]]:
+    """From each source's name, date and ground."""
+    text = (
+        f"{date}\t{shape.wkb_hex}\t{name}\0" for name, date, shape in rows if not shape.is_empty
+    )
     return {
-        _KEY: np.frombuffer("".join(rows).encode(errors="replace"), np.uint8),
-        "cloud": np.array([np.count_nonzero(part.ranks == CLOUD)]),
+        _KEY: np.frombuffer("".join(text).encode(errors="replace"), np.uint8),
+        "cloud": np.array([cloud_pixels]),
     }
 
 
@@ -65,6 +85,11 @@ class Origins:
         merged = [shapely.simplify(shapely.union_all(shapes[key]), 0).normalize() for key in keys]
         polygons, owners = shapely.get_parts(np.array(merged, object), return_index=True)
         return cls(polygons, owners, keys, cloud)
+
+    def record(self, box: Box) -> dict[str, NDArray[Any]]:
+        """The polygons within a box, for `Origins.of`. The count of cloud is left out."""
+        owned = zip(self.owners, self.polygons, strict=True)
+        return _as_record(((*self.sources[at], clipped(shape, box)) for at, shape in owned), 0)
 
     @property
     def columns(self) -> dict[str, Any]:

@@ -15,12 +15,14 @@ import pandas as pd
 import pyarrow as pa
 import pyogrio
 import shapely
+from numpy.typing import NDArray
 from pyogrio.errors import DataLayerError, DataSourceError
 from pyproj import CRS
 
 from tiledroads.errors import InputError
 from tiledroads.geo.storage.paths import without_exclamation
 from tiledroads.geo.vectors import geopackage
+from tiledroads.geo.vectors.parts import write_geoparquet
 from tiledroads.geo.vectors.styles import Style, to_qml
 
 SUFFIXES = (".gpkg", ".parquet", ".geojson", ".fgb", ".shp")
@@ -29,7 +31,7 @@ TABLE_SUFFIXES = (".gpkg", ".csv")
 
 # A spreadsheet would run text that starts so. An apostrophe before it keeps it text.
 _FORMULA = re.compile(r"\s*[=+@-]|[\t\r]")
-_BOUNDS = ("xmin", "ymin", "xmax", "ymax")
+_WKB_POINT = np.dtype([("is_little_endian", "u1"), ("kind", "<u4"), ("xy", "<f8", 2)])
 _DRIVERS: dict[str, dict[str, Any]] = {
     # Later versions make older QGIS warn.
     ".gpkg": {"driver": "GPKG", "dataset_options": {"VERSION": "1.2"}},
@@ -78,6 +80,15 @@ def table_of(geometry: Any, **columns: Any) -> pa.Table:
     return pa.table({**columns, "geometry": pa.array(wkb, pa.binary())})
 
 
+def table_of_points(points: NDArray[Any], **columns: Any) -> pa.Table:
+    """As `table_of`, but many times as fast, from (point, 2) coordinates."""
+    wkb = np.ones(len(points), _WKB_POINT)
+    wkb["xy"] = points
+    kind = pa.binary(_WKB_POINT.itemsize)
+    geometry = pa.Array.from_buffers(kind, len(wkb), [None, pa.py_buffer(wkb.view(np.uint8))])
+    return pa.table({**columns, "geometry": geometry.cast(pa.binary())})
+
+
 def write_layers(path: Path, layers: Mapping[str, VectorLayer], about: dict[str, Any]) -> None:
     """Write all layers to a GeoPackage, or the first to any other format.
 
@@ -101,7 +112,7 @@ def write_layers(path: Path, layers: Mapping[str, VectorLayer], about: dict[str,
     elif layer.kind is None:
         raise InputError(f"The table {name} has no geometry. Write it to a .gpkg or .csv file.")
     elif path.suffix == ".parquet":
-        _write_parquet(path, layer, about)
+        write_geoparquet(path, layer.batches, layer.kind, layer.crs, about)
     else:
         _write_with_gdal(path, name, layer, about)
 
@@ -168,29 +179,6 @@ def _write_csv(path: Path, layer: VectorLayer) -> None:
                 frame["geometry"] = shapely.to_wkt(shapely.from_wkb(table["geometry"]), 8)
             frame = frame.rename(columns=cell)
             frame.to_csv(file, header=not number, index=False, lineterminator="\r\n")
-
-
-def _write_parquet(path: Path, layer: VectorLayer, about: dict[str, Any]) -> None:
-    """GeoParquet 1.1. GeoPandas would need the whole layer in memory."""
-    from pyarrow import parquet
-
-    def with_bounds(table: pa.Table) -> pa.Table:
-        bounds = shapely.bounds(shapely.from_wkb(table["geometry"])).reshape(-1, 4).T
-        return table.append_column("bbox", pa.StructArray.from_arrays(list(bounds), _BOUNDS))
-
-    column = {
-        "encoding": "WKB",
-        "geometry_types": [layer.kind],
-        "crs": layer.crs and layer.crs.to_json_dict(),
-        "covering": {"bbox": {key: ["bbox", key] for key in _BOUNDS}},
-    }
-    geo = {"version": "1.1.0", "primary_column": "geometry", "columns": {"geometry": column}}
-    tables = map(with_bounds, layer.batches())
-    first = next(tables)
-    schema = first.schema.with_metadata({"geo": json.dumps(geo), "tiledroads": json.dumps(about)})
-    with parquet.ParquetWriter(path, schema, compression="zstd") as writer:
-        for table in chain([first], tables):
-            writer.write_table(table, row_group_size=100_000)
 
 
 def attributes_of(frame: pd.DataFrame) -> pa.Table:

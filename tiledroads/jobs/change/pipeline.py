@@ -20,10 +20,10 @@ from tiledroads.jobs.change.tiles import ChangeTiles, halo_of
 from tiledroads.jobs.driver import Job, Run, dry_run, run_job
 from tiledroads.jobs.provenance import about
 from tiledroads.jobs.roads.fit import Fit, fit_scene, fits_alike
+from tiledroads.jobs.roads.join import join_tiles
 from tiledroads.jobs.roads.options import RoadOptions
 from tiledroads.jobs.roads.plan import COARSEST_M, plan_run, recipe
-from tiledroads.jobs.roads.stitch.finish import join_tiles
-from tiledroads.jobs.roads.tiles.stages import Stages, graphs_in
+from tiledroads.jobs.roads.tiles.stages import Stages
 from tiledroads.jobs.size import check_tile_count
 from tiledroads.kernels import alignment
 from tiledroads.kernels.arrays import Floats
@@ -114,8 +114,7 @@ class ChangeJob(Job[ChangeOptions, RoadChanges]):
         return self.options.report is not None
 
     def join(self, run: Run) -> RoadChanges:
-        graphs, cores = partial(graphs_in, run.records), [region.core for region in self.regions]
-        roads, _ = join_tiles(graphs, cores, run.records.coverage()[0], self.mosaic, self.roads)
+        roads, _ = join_tiles(run.records, self.mosaic, self.roads, ["edges"])
         made = about(self.mosaic, self.options)
         for date, plan in self.plans.items():
             own = about(plan.mosaic, self.options)

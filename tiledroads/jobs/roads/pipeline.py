@@ -3,45 +3,33 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import shapely
 
 from tiledroads.engine.run import TileWork
 from tiledroads.geo.box import Box
 from tiledroads.geo.grid import Grid
 from tiledroads.geo.rasters.cog import write_cog
-from tiledroads.geo.rasters.mosaic import Mosaic
-from tiledroads.geo.rasters.origins import Origins
 from tiledroads.geo.rasters.views import resampled
-from tiledroads.geo.vectors.layers import VectorLayer
+from tiledroads.geo.storage.outputs import suffix_of
+from tiledroads.jobs.commands import is_result_kept
 from tiledroads.jobs.driver import Job, Run, dry_run, run_job
 from tiledroads.jobs.provenance import about
-from tiledroads.jobs.records import RegionRecords
 from tiledroads.jobs.roads.fit import Fit, fit_scene, fits_alike
+from tiledroads.jobs.roads.join import KINDS, join_tiles
 from tiledroads.jobs.roads.network import RoadNetwork
-from tiledroads.jobs.roads.options import ExtractOptions, RoadOptions
+from tiledroads.jobs.roads.options import ExtractOptions
 from tiledroads.jobs.roads.plan import plan_run, recipe
 from tiledroads.jobs.roads.speeds import SpeedTable
-from tiledroads.jobs.roads.stitch.classes import CLASSES
-from tiledroads.jobs.roads.stitch.finish import join_tiles
-from tiledroads.jobs.roads.surface import surface_layer
 from tiledroads.jobs.roads.tiles.stages import (
     MASK_NO_DATA,
     RoadTiles,
     Stages,
-    graphs_in,
     halo_of,
-    surfaces_in,
 )
 from tiledroads.kernels.arrays import Bytes
 from tiledroads.options import takes
-
-if TYPE_CHECKING:
-    from tiledroads.jobs.zones import Zones
 
 _PICTURES = {"mask": "mask", "membership": "membership", "report": "overview"}
 """What the tiles must keep for an output."""
@@ -122,7 +110,19 @@ class RoadJob(Job[ExtractOptions, RoadNetwork]):
         return tuple(picture for output, picture in _PICTURES.items() if output in asked)
 
     def join(self, run: Run) -> RoadNetwork:
-        return network_of(self.mosaic, run.records, self.options, self.zones)
+        asked = self.options.with_role("output")
+        files = {"edges": asked.get("output"), "active_nodes": asked.get("active_nodes")}
+        suffixes = {layer: suffix_of(name) for layer, name in files.items() if name}
+        wanted = set(KINDS if is_result_kept() else suffixes)
+        if suffixes.get("edges") == ".gpkg" or self.zones:
+            wanted |= {"coverage", "surface"}
+        as_parquet = [layer for layer, suffix in suffixes.items() if suffix == ".parquet"]
+        layers, totals = join_tiles(
+            run.records, self.mosaic, self.options, wanted, as_parquet=as_parquet, zones=self.zones
+        )
+        made = about(self.mosaic, self.options)
+        dates = {"dates": made["dates"]} if made["dates"] else {}
+        return RoadNetwork(layers, {**totals, **dates}, made)
 
     def write(self, run: Run, result: RoadNetwork) -> RoadNetwork:
         grid = self.mosaic.grid
@@ -155,33 +155,6 @@ class RoadJob(Job[ExtractOptions, RoadNetwork]):
         from tiledroads.jobs.roads.reporting import report_page
 
         return report_page(result, run.records, self.stages, run.engine, run.timings)
-
-
-def network_of(
-    mosaic: Mosaic, records: RegionRecords, options: RoadOptions, zones: "Zones | None" = None
-) -> RoadNetwork:
-    """Stitch the tiles' graphs into one network, and add its surface and coverage."""
-    cores = [region.core for region in records.regions]
-    observed, pixels = records.coverage()
-    origins = Origins.of(records.checkpoints[region] for region in records.regions)
-    graphs = partial(graphs_in, records)
-    layers, totals = join_tiles(graphs, cores, observed, mosaic, options, origins)
-    totals["cloud_share"] = round(origins.cloud_pixels / max(origins.cloud_pixels + pixels, 1), 4)
-    # A straight border is a curve in another projection.
-    polygons = shapely.transform(shapely.segmentize(origins.polygons, 512), mosaic.to_output)
-    columns = {name: pa.array(text, pa.string()) for name, text in origins.columns.items()}
-    layers["coverage"] = VectorLayer.of("Polygon", mosaic.output_crs, polygons, **columns)
-    layers["surface"] = surface_layer(partial(surfaces_in, records), cores, mosaic, options.workers)
-    if zones is not None:
-        from tiledroads.jobs.roads.inventory import inventory
-
-        table = SpeedTable.load(options.speeds)
-        classes = list(dict.fromkeys(table.highway if table else CLASSES))
-        layers["zones"] = inventory(zones, layers, classes, observed)
-    made = about(mosaic, options)
-    extra = {"dates": made["dates"]} if made["dates"] else {}
-    area = round(pixels * mosaic.grid.resolution**2 / 1e6, 6)
-    return RoadNetwork(layers, {**totals, "observed_km2": area, **extra}, made)
 
 
 def _scaled(box: Box, scale: float) -> Box:

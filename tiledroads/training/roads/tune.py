@@ -16,8 +16,8 @@ from tiledroads.geo.storage.outputs import Staging
 from tiledroads.jobs.driver import check_outputs
 from tiledroads.jobs.records import RegionRecords
 from tiledroads.jobs.roads.fit import Fit
+from tiledroads.jobs.roads.join import join_tiles
 from tiledroads.jobs.roads.options import RoadOptions, TrainOptions
-from tiledroads.jobs.roads.pipeline import network_of
 from tiledroads.jobs.roads.tiles.stages import RoadTiles, Stages
 from tiledroads.kernels.runtime import OnnxRunner
 from tiledroads.kernels.shape_model import ShapeModel
@@ -148,9 +148,11 @@ def _extracted(square: Square, model: ShapeModel, engine: Engine) -> np.ndarray:
     mosaic = square.site.plan.mosaic.restricted(shapely.STRtree([shapely.box(*square.core)]))
     plan = replace(square.site.plan, mosaic=mosaic, model=model)
     work = RoadTiles(Stages.of(plan, Fit(square.site.stretch), options), ())
-    records = RegionRecords(Checkpoints(mosaic, None), plan.regions)
+    records = RegionRecords(Checkpoints(mosaic, None), plan.regions, engine)
     records.checkpoints.complete(
         engine, work, plan.regions, halo=work.stages.halo, settings=None, progress=None
     )
-    edges = network_of(mosaic, records, options).edges.geometry.to_numpy()
+    edges = (
+        join_tiles(records, mosaic, options, ["edges"])[0]["edges"].to_frame().geometry.to_numpy()
+    )
     return np.asarray(shapely.transform(edges, mosaic.from_output))

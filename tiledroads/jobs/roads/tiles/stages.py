@@ -1,7 +1,6 @@
 """The work on one region: imagery to evidence, to mask, to each tile's graph and record."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal, Self
 
 import cv2
@@ -13,10 +12,11 @@ from tiledroads.geo.box import Box
 from tiledroads.geo.rasters import origins
 from tiledroads.geo.rasters.compose import View
 from tiledroads.geo.rasters.mosaic import Mosaic
-from tiledroads.jobs.records import RegionRecords, coverage_record, overview_record, picture_record
+from tiledroads.jobs.records import coverage_record, overview_record, picture_record
 from tiledroads.jobs.roads.fit import Fit
 from tiledroads.jobs.roads.options import RoadOptions
 from tiledroads.jobs.roads.plan import Plan
+from tiledroads.jobs.roads.surface import surface_record
 from tiledroads.jobs.roads.tiles import details
 from tiledroads.jobs.roads.tiles.evidence import (
     Evidence,
@@ -25,7 +25,7 @@ from tiledroads.jobs.roads.tiles.evidence import (
     evidence_reach,
 )
 from tiledroads.jobs.roads.tiles.mask import ROAD, RoadMask
-from tiledroads.jobs.roads.tiles.nodes import NodeFinder, Rows, TileGraph
+from tiledroads.jobs.roads.tiles.nodes import NodeFinder, Rows
 from tiledroads.kernels.arrays import Bytes, Floats, round_up, trim
 from tiledroads.kernels.radiometry import Stretch
 
@@ -111,8 +111,7 @@ class RoadTiles:
             "nodes": graph.nodes,
             "candidates": graph.candidates,
             **coverage_record(tile, evidence[0]),
-            # Eight pixels to a byte, which also makes them quick to compress.
-            **picture_record("surface", _in_bytes(tile), np.packbits(surface, axis=2)),
+            **surface_record(tile, surface),
         }
         if "mask" in self.pictures:
             record |= picture_record("mask", tile, mask_values(mask, evidence))
@@ -135,24 +134,6 @@ def _heights_at(heights: Mosaic, window: Box, nodes: Rows) -> Floats:
 def mask_values(mask: Bytes, evidence: Bytes) -> Bytes:
     """1 on roads, 0 off them, and MASK_NO_DATA."""
     return np.where(evidence == 0, np.uint8(MASK_NO_DATA), mask == ROAD)
-
-
-def graphs_in(records: RegionRecords, box: Box) -> list[TileGraph]:
-    """The graphs of the regions that reach into a box."""
-    kept = (records.checkpoints[region] for region in records.regions_in(box))
-    return [TileGraph(record["nodes"], record["candidates"]) for record in kept]
-
-
-def surfaces_in(records: RegionRecords, box: Box) -> Iterator[tuple[Box, Bytes]]:
-    """The tiles of the regions that reach into a box, each with its surface as 0 and 1."""
-    near = replace(records, regions=records.regions_in(box))
-    for (top, left, bottom, right), bits in near.pictures("surface"):
-        if ((tile := Box(top, 8 * left, bottom, 8 * right)) & box).area:
-            yield tile, np.unpackbits(bits[0], axis=1)
-
-
-def _in_bytes(tile: Box) -> Box:
-    return Box(tile.top, tile.left // 8, tile.bottom, tile.right // 8)
 
 
 def halo_of(plan: Plan, options: RoadOptions) -> int:
