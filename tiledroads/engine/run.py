@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice
 from queue import Empty, SimpleQueue
 from typing import Any, Protocol, TypeVar
@@ -125,7 +124,7 @@ class Threads:
         self, function: Callable[[Item], Result], items: Iterable[Item], count: int
     ) -> Iterator[tuple[int, Result]]:
         room = min(self.workers, _MOST_STREAMED)
-        return as_finished(partial(self.pool.submit, function), items, lambda _: room)
+        return as_finished(lambda item: self.pool.submit(function, item), items, lambda _: room)
 
     def run(
         self, work: TileWork, regions: Iterable[Region], finish: Finish | None = None
@@ -133,7 +132,10 @@ class Threads:
         """A few regions share the pool: enough to keep it busy while the next is being read."""
         room, regions = regions_in_flight(self.workers), list(regions)
         drivers = ThreadPoolExecutor(room)
-        submit = partial(drivers.submit, finished, work, pool=self.pool, finish=finish)
+
+        def submit(region: Region) -> Future[Any]:
+            return drivers.submit(finished, work, region, self.pool, finish)
+
         try:
             for place, results in as_finished(submit, regions, lambda _: room):
                 yield regions[place], results

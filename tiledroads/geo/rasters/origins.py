@@ -33,7 +33,7 @@ def record(mosaic: Mosaic, view: View, core: Box) -> dict[str, NDArray[Any]]:
             here = box.within(core)
             own = valid[here] if len(part.sources) == 1 else valid[here] & (part.origin[here] == at)
             rows.append((source.name, source.date or "", outline(own.view(np.uint8), box)))
-    return _as_record(rows, np.count_nonzero(part.ranks == CLOUD))
+    return _as_record(rows, int(np.count_nonzero(part.ranks == CLOUD)))
 
 
 def part_of(kept: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:

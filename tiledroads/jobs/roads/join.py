@@ -72,8 +72,8 @@ def join_tiles(
 ) -> tuple[dict[str, VectorLayer], dict[str, float]]:
     """The layers of the network, and its totals.
 
-    Edges and nodes are always made, and the other `KINDS` if they are `wanted`. The layers in
-    `as_parquet` are going to a GeoParquet file, and are encoded for it on the workers.
+    Of the `KINDS`, only the `wanted` are made. The layers in `as_parquet` are going to a GeoParquet
+    file, and are encoded for it on the workers.
     """
     joiner = Joiner.of(mosaic, options, wanted, as_parquet, zones)
     cores, stitcher = [region.core for region in records.regions], joiner.stitcher
@@ -206,9 +206,11 @@ class Joiner:
     def _write(
         self, workspace: Workspace, number: int, tables: dict[str, pa.Table]
     ) -> tuple[str, ...]:
-        for layer, table in tables.items():
-            workspace[f"{layer}-{number}"] = encoded(table, as_parquet=layer in self.as_parquet)
-        return tuple(tables)
+        layers = tuple(layer for layer in tables if layer in self.wanted)
+        for layer in layers:
+            part = encoded(tables[layer], as_parquet=layer in self.as_parquet)
+            workspace[f"{layer}-{number}"] = part
+        return layers
 
 
 def _blocks_of(number: int, verdict: topology.Verdict) -> list[int]:

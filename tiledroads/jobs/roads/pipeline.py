@@ -113,9 +113,11 @@ class RoadJob(Job[ExtractOptions, RoadNetwork]):
         asked = self.options.with_role("output")
         files = {"edges": asked.get("output"), "active_nodes": asked.get("active_nodes")}
         suffixes = {layer: suffix_of(name) for layer, name in files.items() if name}
-        wanted = set(KINDS if is_result_kept() else suffixes)
+        wanted = set(KINDS if is_result_kept() else ["edges", *suffixes])
         if suffixes.get("edges") == ".gpkg" or self.zones:
-            wanted |= {"coverage", "surface"}
+            wanted |= {"nodes", "coverage", "surface"}
+        if suffixes.get("edges") == ".graphml" or self.options.report:
+            wanted.add("nodes")
         as_parquet = [layer for layer, suffix in suffixes.items() if suffix == ".parquet"]
         layers, totals = join_tiles(
             run.records, self.mosaic, self.options, wanted, as_parquet=as_parquet, zones=self.zones

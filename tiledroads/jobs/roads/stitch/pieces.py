@@ -61,7 +61,7 @@ def pieces_of(
     pieces["island_sums"][:, 2] = pieces["ends"]["border"].sum(axis=1)
     traits = [own.mean_of_ends(name) for name in ("width", "motorway", "unpaved", "divided")]
     millimetres = 1000 * graph.resolution * own.lengths
-    for column, values in enumerate([1, traits[0] * graph.resolution, *traits[1:]]):
+    for column, values in enumerate([np.ones(1), traits[0] * graph.resolution, *traits[1:]]):
         # In whole numbers, which add up alike however an edge is cut into pieces.
         pieces["sums"][:, column] = chains.total(np.rint(millimetres * values) * share)
 

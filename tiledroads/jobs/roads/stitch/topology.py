@@ -94,7 +94,7 @@ def summarised(
     pieces["component"] = np.where(with_islands | _is_mainland(pieces["island_sums"]), 0, DROPPED)
 
     # An edge's class depends on the edges that it meets, so those of open pieces go with them.
-    is_shared = np.isin(ends, ends[pieces["is_open"]]).any(axis=1)
+    is_shared = np.asarray(np.isin(ends, ends[pieces["is_open"]]).any(axis=1))
     is_shared[crossings[:, 2]] = True
     pieces["is_shared"] = is_shared
     crossings = np.column_stack([crossings[:, :2], np.cumsum(is_shared)[crossings[:, 2]] - 1])
@@ -133,9 +133,12 @@ def settle(summaries: list[Summary], *, with_islands: bool) -> list[Verdict]:
     opened = np.append(0, np.cumsum(pieces["is_open"]))
     legs["block"], legs["is_reversed"] = block[edges.edge], is_reversed
     legs["piece"] = (opened[:-1] - opened[starts[block]])[edges.edge]
-    shares = zip(np.split(pieces, starts[1:-1]), firsts, strict=True)
+    shares = np.split(pieces, starts[1:-1])
     written = _by_writer(pieces, edges, legs, len(summaries))
-    return [Verdict(*share, *own) for share, own in zip(shares, written, strict=True)]
+    return [
+        Verdict(share, first, *own)
+        for share, first, own in zip(shares, firsts, written, strict=True)
+    ]
 
 
 def settled(pieces: Rows, verdict: Verdict) -> Rows:
