@@ -7,14 +7,14 @@ giving part of it a status, needs no new geometry.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from tiledroads.kernels.arrays import Floats, Ints, norm, spans
+from tiledroads.kernels.arrays import Bools, Floats, Ints, norm, spans
 
 Lines = NDArray[Any]
 """Shapely LineStrings."""
@@ -23,6 +23,14 @@ BATCH = 25_000
 _GAP_M = 1.0
 _INDEXED_M = 500.0  # A long diagonal's bounding box would meet most of the network.
 _MOST_PIECES = 100  # On the far side of the globe, the plane makes any line huge.
+
+
+class HasMeasures(Protocol):
+    """Lines that can say where a measure is, whether they are in memory or not."""
+
+    def at(self, measures: Floats) -> Floats: ...
+
+    def cut(self, ranges: Floats) -> tuple[Floats, Ints]: ...
 
 
 @dataclass(frozen=True)
@@ -37,9 +45,15 @@ class MeasuredLines:
     """The line of each vertex, from 0 up with none skipped."""
 
     @classmethod
-    def of(cls, points: Floats, line: Ints) -> Self:
+    def of(cls, points: Floats, line: Ints, after: "MeasuredLines | None" = None) -> Self:
+        """Measure the lines, from 0 or else on from the end of the lines that they come `after`."""
+        start = 0.0 if after is None else after.along[-1] + _GAP_M
         steps = np.where(np.diff(line) == 0, norm(np.diff(points, axis=0)), _GAP_M)
-        return cls(points, np.append(0.0, steps.cumsum())[: len(points)], line)
+        return cls(points, np.append(start, steps).cumsum()[: len(points)], line)
+
+    @property
+    def count(self) -> int:
+        return int(self.line[-1]) + 1 if len(self.line) else 0
 
     @cached_property
     def tips(self) -> Ints:
@@ -53,6 +67,10 @@ class MeasuredLines:
 
     def line_at(self, measures: Floats) -> Ints:
         return self.line[self.along.searchsorted(measures, "right") - 1]
+
+    def holds(self, measures: Floats) -> Bools:
+        """Which measures are on one of these lines, which may be only some of a layer."""
+        return np.asarray(self.ranges.ravel().searchsorted(measures) % 2 == 1)
 
     def at(self, measures: Floats) -> Floats:
         """The x and y of each measure, along a new last axis."""
@@ -75,6 +93,13 @@ class MeasuredLines:
         part = self.part(ranges)
         return part.points, part.line
 
+    def some(self, lines: Ints) -> "MeasuredLines":
+        """These whole lines, in order, with the measures that they have here."""
+        first, last = self.tips[lines].T
+        line, vertex = spans(first, last - first + 1)
+        points = self.points.take(vertex, axis=0)
+        return MeasuredLines(points, self.along[vertex], line.astype(np.int32))
+
     def part(self, ranges: Floats) -> "MeasuredLines":
         """A line for each range, with the measures that it has here."""
         first = self.along.searchsorted(ranges[:, 0], "right") - 1
@@ -82,7 +107,9 @@ class MeasuredLines:
         owner, vertex = spans(first, last - first + 1)
         points = self.points.take(vertex, axis=0, mode="clip")
         along, tips = self.along.take(vertex, mode="clip"), first_and_last(owner)
-        points[tips], along[tips] = self.at(ranges), ranges
+        is_between = along[tips] != ranges  # Most ranges end at vertices.
+        tips, ends = tips[is_between], ranges[is_between]
+        points[tips], along[tips] = self.at(ends), ends
         return MeasuredLines(points, along, owner)
 
 
@@ -119,7 +146,7 @@ class LineIndex:
         return np.asarray(np.minimum(start + along, end))
 
 
-def ranges_near(lines: MeasuredLines, ranges: Floats, points: Floats, reach: float = 1.0) -> Floats:
+def ranges_near(lines: HasMeasures, ranges: Floats, points: Floats, reach: float = 1.0) -> Floats:
     """The parts of `ranges` that may be within `reach` of the points: all that an index needs."""
     tree, found = KDTree(points, balanced_tree=False), []
     for batch in batches(len(ranges)):

@@ -5,15 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from tiledroads.assess.measured import (
-    LineIndex,
-    MeasuredLines,
-    first_and_last,
-    ranges_near,
-    with_next,
-)
+from tiledroads.assess.measured import HasMeasures, MeasuredLines, first_and_last, with_next
 from tiledroads.kernels.arrays import Bools, Floats, Ints
-from tiledroads.kernels.graphs import components
 
 TOUCH_M = 0.05
 """Places that are this close are one."""
@@ -50,28 +43,26 @@ class Edges:
         ranges[tips, [0, 1]], ends[tips, [0, 1]] = whole.ranges, whole.ends
         return Edges(ranges, ends)
 
+    def with_nodes(self, measures: Floats, nodes: Ints) -> tuple["Edges", Ints]:
+        """The edges, cut at `measures` by these new `nodes`. The edges must be in order.
 
-def node_lines(lines: MeasuredLines, levels: Ints, *, join_crossings: bool) -> Edges:
-    """Lines on one level join where they share a vertex, or where one ends on another.
-
-    `levels` has one for each line, with 0 on the ground. With `join_crossings`, lines on one level
-    also join where they merely cross.
-    """
-    vertex, node = junction_vertices(lines, nodes_by_position(lines, levels))
-    measures = lines.along[vertex]
-    loose = measures[np.bincount(node)[node] == 1]
-    tips = lines.at(loose)
-    index = LineIndex(lines, None if join_crossings else ranges_near(lines, lines.ranges, tips))
-    end, touched = index.near(tips, TOUCH_M)
-    pairs = np.column_stack([loose[end], touched])
-    if join_crossings:
-        pairs = np.vstack([pairs, np.column_stack(index.crossings(index))])
-    level = levels[lines.line_at(pairs)]
-    pairs = pairs[(level[:, 0] == level[:, 1]) & (abs(pairs[:, 0] - pairs[:, 1]) > 2 * TOUCH_M)]
-    extra = len(lines.points) + np.arange(len(pairs)).repeat(2)
-    stops = np.append(measures, pairs), np.append(node, extra)
-    edges, same = cut_at_nodes(lines, *stops, np.arange(len(stops[0])) < len(node))
-    return Edges(edges.ranges, same[edges.ends])
+        A cut that touches the end of an edge, or another cut, is not made. So this also returns
+        the (link, 2) pairs of nodes that fell together, and are to be one.
+        """
+        order = np.argsort(measures, kind="stable")
+        measures, nodes = measures[order], nodes[order].astype(self.ends.dtype)
+        edge = self.ranges[:, 0].searchsorted(measures, "right") - 1
+        to_ends = abs(self.ranges[edge] - measures[:, None])
+        at_end = (to_ends <= TOUCH_M).any(axis=1)
+        links = np.column_stack([nodes, self.ends[edge, to_ends.argmin(axis=1)]])[at_end]
+        measures, nodes, edge = measures[~at_end], nodes[~at_end], edge[~at_end]
+        is_made = np.diff(measures, prepend=-1) > TOUCH_M
+        links = np.vstack([links, nodes[with_next(np.flatnonzero(~is_made) - 1)]])
+        # A cut goes between the two ends of its edge twice: it ends one part, and starts the next.
+        where = (2 * edge[is_made] + 1).repeat(2)
+        ranges = np.insert(self.ranges.ravel(), where, measures[is_made].repeat(2))
+        ends = np.insert(self.ends.ravel(), where, nodes[is_made].repeat(2))
+        return Edges(ranges.reshape(-1, 2), ends.reshape(-1, 2)), links
 
 
 def nodes_by_position(lines: MeasuredLines, levels: Ints | None = None) -> Ints:
@@ -91,7 +82,8 @@ def junction_vertices(lines: MeasuredLines, node: Ints) -> tuple[Ints, Ints]:
     """The vertices at which lines end or meet, and the node of each. `node` has all vertices."""
     is_junction = np.zeros(len(node), bool)
     is_junction[node[lines.tips]] = True
-    if not is_junction[np.bincount(node, minlength=len(node)) > 1].all():
+    turns_back = ((node[2:] == node[:-2]) & (lines.line[2:] == lines.line[:-2])).any()
+    if turns_back or not is_junction[np.bincount(node, minlength=len(node)) > 1].all():
         is_junction |= _degree(node, lines.line) != 2
     vertex = np.flatnonzero(is_junction[node])
     vertex = vertex[np.diff(lines.along[vertex], prepend=-1) != 0]
@@ -104,31 +96,19 @@ def between_vertices(lines: MeasuredLines, vertex: Ints, node: Ints) -> Edges:
     return Edges(lines.along[vertex[steps]], node[steps])
 
 
-def cut_at_nodes(
-    lines: MeasuredLines, measures: Floats, nodes: Ints, is_fixed: Bools
-) -> tuple[Edges, Ints]:
-    """Cut the lines at `measures`, which include their ends and have these `nodes`.
-
-    A cut that is not fixed gives way to one that it touches. So this returns the edges, and the
-    number of each node once those that fell together are one.
-    """
-    order = np.lexsort((~is_fixed, measures))
-    measures, nodes, is_fixed = measures[order], nodes[order], is_fixed[order]
-    opens = np.diff(measures, prepend=-1) > TOUCH_M
-    close = np.flatnonzero(~opens[1:] & ~(is_fixed[:-1] & is_fixed[1:]))
-    same = components(nodes[with_next(close)], int(nodes.max(initial=-1)) + 1)
-    cluster = np.cumsum(opens)
-    kept = is_fixed | (opens & ~np.isin(cluster, cluster[is_fixed]))
-    measures, nodes = measures[kept], nodes[kept]
-    steps = with_next(np.flatnonzero(np.diff(lines.line_at(measures)) == 0))
-    return Edges(measures[steps], nodes[steps]), same
+def with_twins(ends: Ints) -> Ints:
+    """The indices of the (edge, 2) node pairs that occur more than once, either way round."""
+    pair = (np.minimum(*ends.T).astype(np.int64) << 32) + np.maximum(*ends.T)
+    ordered = np.sort(pair)
+    return np.flatnonzero(pd.Index(pair, copy=False).isin(ordered[1:][ordered[1:] == ordered[:-1]]))
 
 
-def without_repeats(edges: Edges, lines: MeasuredLines) -> Edges:
+def without_repeats(edges: Edges, lines: HasMeasures) -> Edges:
     """One of the edges that have the same ends and the same middle."""
-    middle = lines.at(edges.ranges.mean(axis=1)).round(3)
-    keys = pd.DataFrame(np.hstack([np.sort(edges.ends), middle]))
-    return edges[~keys.duplicated().to_numpy()]
+    twins, is_kept = with_twins(edges.ends), np.ones(len(edges), bool)
+    middle = lines.at(edges.ranges[twins].mean(axis=1)).round(3)
+    is_kept[twins] = ~pd.DataFrame(np.hstack([np.sort(edges.ends[twins]), middle])).duplicated()
+    return edges if is_kept.all() else edges[is_kept]
 
 
 def _degree(node: Ints, line: Ints) -> Ints:

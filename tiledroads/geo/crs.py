@@ -56,7 +56,7 @@ def _metres_in_unit(crs: CRS | None) -> float:
     return 1.0 if crs is None else float(crs.axis_info[0].unit_conversion_factor)
 
 
-def near_longitude(points: Floats, crs: CRS | None, longitude: float) -> Floats:
+def near_longitude(points: Floats, crs: CRS | None, longitude: float | Floats) -> Floats:
     """The same points with longitudes that run on past 180, rather than jump, near `longitude`."""
     if crs is None or not crs.is_geographic:
         return points

@@ -96,7 +96,7 @@ def _read(
             return {"": read_geometry_table(path)}
         if suffix == ".graphml":
             return {"": _read_graph(path)}
-        names = _chosen(name, _layer_names(path), asked, main)
+        names = _chosen(name, layer_names(path), asked, main)
         layers = {key: _read_layer(name, path, key, attributes) for key in names}
     except InputError:
         raise
@@ -112,7 +112,7 @@ def _read(
     return layers
 
 
-def _layer_names(path: Path) -> list[str]:
+def layer_names(path: Path) -> list[str]:
     """The layers that have geometry."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Measured")  # Its M values are dropped.

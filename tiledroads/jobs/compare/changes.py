@@ -1,7 +1,7 @@
 """The status of every stretch of both layers."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,7 @@ import shapely
 from scipy.spatial import KDTree
 
 from tiledroads.assess.measured import (
+    HasMeasures,
     MeasuredLines,
     batches,
     divided,
@@ -17,12 +18,12 @@ from tiledroads.assess.measured import (
     linestrings,
 )
 from tiledroads.assess.noding import Edges
-from tiledroads.engine.run import Engine
-from tiledroads.jobs.compare.blocks import Blocks, Roads
+from tiledroads.jobs.compare.blocks import Blocks, Side
 from tiledroads.jobs.compare.inputs import RoadLayer
-from tiledroads.jobs.compare.matching import match_layers
+from tiledroads.jobs.compare.matching import Stretches, match_layers
 from tiledroads.jobs.compare.offset import Offset
 from tiledroads.jobs.compare.options import CompareOptions
+from tiledroads.jobs.compare.stored import Spill, ahead
 from tiledroads.kernels.arrays import Bools, Bytes, Floats, Ints, sum_by
 from tiledroads.kernels.graphs import components
 
@@ -43,6 +44,17 @@ _SURROUNDINGS_M = 500.0
 _HALF_SURE_M = 50.0
 
 
+class MapStretches(NamedTuple):
+    """A batch of stretches of EXISTING."""
+
+    ranges: Floats
+    status: Bytes
+    """Of each, as an index of `STATUSES`."""
+    metres: Floats
+    confidence: Floats
+    """For each that is not seen, how far that suggests that it is gone, from 0 to 1. Else NaN."""
+
+
 @dataclass(frozen=True)
 class Changes:
     offset: Offset
@@ -50,33 +62,19 @@ class Changes:
     """The stretches of NEW that EXISTING lacks, none longer than `REVIEW_M`."""
     is_on_match: Bools
     """For each node of those, whether NEW goes on from it along a mapped road."""
-    matched: Floats
-    """The ranges of NEW that EXISTING has too."""
+    matched_m: Floats
+    """For each line of NEW, the metres of it that EXISTING has too."""
     unmapped: Floats
     """The ranges of NEW that are outside the area that EXISTING covers."""
-    mapped: Floats
-    """Ranges that make up all of EXISTING."""
-    status: Bytes
-    """Of each of those, as an index of `STATUSES`."""
-    confidence: Floats
-    """For each of those that is not seen, how far that suggests that it is gone, from 0 to 1."""
+    mapped: Spill[MapStretches]
+    """Stretches that make up all of EXISTING, in order."""
 
 
-def find_changes(
-    new: RoadLayer,
-    new_edges: Edges,
-    old: RoadLayer,
-    old_edges: Edges,
-    options: CompareOptions,
-    engine: Engine,
-) -> Changes:
+def find_changes(blocks: Blocks, options: CompareOptions) -> Changes:
     """Remove the offset, match the layers, and tell apart the reasons for having no match."""
-    reach = options.max_offset + options.tolerance
-    is_near = _is_near(old.lines, old_edges, new, reach)  # The map may be of a whole country.
-    near, far = old_edges[is_near], old_edges.ranges[~is_near]
-    blocks = Blocks(_roads(new, new_edges), _roads(old, near), reach, engine)
+    new, old = blocks.new.layer, blocks.existing.layer
     offset = Offset.between(blocks, options.max_offset)
-    ours, theirs = match_layers(blocks, offset, new_edges, near, options)
+    ours, theirs = match_layers(blocks, offset, options)
 
     added = ours.edges[~ours.is_matched]
     nodes, ends = np.unique(added.ends, return_inverse=True)
@@ -87,43 +85,111 @@ def find_changes(
     added = added.cut_at(stretch, pieces[:, 0])
     is_on_match = np.isin(np.arange(added.node_count), np.flatnonzero(is_on_match))
 
-    seen = theirs.edges.ranges[theirs.is_matched]
-    unseen = theirs.edges[~theirs.is_matched]
-    is_visible = np.ones(len(unseen), bool)
-    if new.coverage is not None:
-        observed = shapely.transform(new.coverage, offset.moved)
-        unseen, is_visible = _split_by_area(old.lines, unseen, observed)
-    missing = np.vstack([unseen.ranges, far])
-    is_visible = np.append(is_visible, np.full(len(far), new.coverage is None))
-    is_visible &= ~(old.is_tagged("tunnel") | old.is_path)[old.lines.line_at(missing[:, 0])]
-    mapped = np.vstack([seen, missing])
-    status = np.append(np.full(len(seen), MATCHED), np.where(is_visible, NOT_SEEN, NOT_OBSERVED))
-    order = np.argsort(mapped[:, 0], kind="stable")
-    mapped, status = mapped[order], status[order].astype(np.uint8)
-    confidence = _confidence_in_loss(old.lines, old_edges, mapped, status)
-    matched = ours.edges.ranges[ours.is_matched]
-    return Changes(offset, added, is_on_match, matched, unmapped, mapped, status, confidence)
+    observed = None if new.coverage is None else shapely.transform(new.coverage, offset.moved)
+    mapped = _map_stretches(blocks.existing, theirs, observed)
+    return Changes(offset, added, is_on_match, _matched_metres(blocks.new, ours), unmapped, mapped)
 
 
-def _roads(layer: RoadLayer, edges: Edges) -> Roads:
-    line = layer.lines.line_at(edges.ranges[:, 0])
-    return Roads(layer.lines, edges.ranges, layer.is_path[line], layer.numbers("width_m", 0)[line])
-
-
-def _is_near(old: MeasuredLines, edges: Edges, new: RoadLayer, reach: float) -> Bools:
-    """Which edges have bounds that come within `reach` of those of NEW and its coverage."""
-    corners = [new.lines.points, shapely.get_coordinates(new.coverage)]
-    low = np.min([points.min(axis=0, initial=np.inf) for points in corners], axis=0)
-    high = np.max([points.max(axis=0, initial=-np.inf) for points in corners], axis=0)
+def is_near(old: RoadLayer, new: RoadLayer, reach: float) -> Bools:
+    """Which lines of `old` have bounds within `reach` of those of `new` and its coverage."""
+    outline = shapely.get_coordinates(new.coverage)
+    low = np.vstack([new.bounds[0], outline]).min(axis=0) - reach
+    high = np.vstack([new.bounds[1], outline]).max(axis=0) + reach
+    if (old.bounds[0] >= low).all() and (old.bounds[1] <= high).all():
+        return np.ones(len(old), bool)
     found = []
-    for batch in batches(len(edges)):
-        points, edge = old.cut(edges.ranges[batch])
-        sides = np.hstack([points >= low - reach, points <= high + reach])
-        found.append(np.logical_or.reduceat(sides, first_and_last(edge)[:, 0]).all(axis=1))
+    for lines in old.lines.chunks:
+        sides = np.hstack([lines.points >= low, lines.points <= high])
+        found.append(np.logical_or.reduceat(sides, lines.tips[:, 0]).all(axis=1))
     return np.concatenate(found)
 
 
-def _split_by_area(lines: MeasuredLines, edges: Edges, area: Any) -> tuple[Edges, Bools]:
+def _matched_metres(new: Side, stretches: Stretches) -> Floats:
+    """For each line, the metres of it that match."""
+    metres = np.zeros(len(new.layer), np.float32)
+
+    def add(ranges: Floats) -> None:
+        np.add.at(metres, new.layer.lines.line_at(ranges[:, 0]), lengths(ranges).astype(np.float32))
+
+    add(stretches.edges.ranges[stretches.is_matched])
+    for batch in batches(len(new.edges)):
+        add(new.edges.ranges[batch][stretches.is_whole_match[batch]])
+    return metres
+
+
+def _map_stretches(old: Side, stretches: Stretches, observed: Any) -> Spill[MapStretches]:
+    """All of EXISTING by status. `observed` is the ground that NEW covers, or None if unknown."""
+    layer, edges = old.layer, old.edges
+    is_hidden = layer.is_tagged("tunnel") | layer.is_path
+    unseen, unseen_edge = (
+        each[~stretches.is_matched] for each in (stretches.edges.ranges, stretches.edge)
+    )
+    is_visible = np.ones(len(unseen), bool)
+    if observed is not None:
+        parts, is_visible = _split_by_area(
+            layer.lines, stretches.edges[~stretches.is_matched], observed
+        )
+        unseen_edge = unseen_edge[unseen[:, 0].searchsorted(parts.ranges[:, 0], "right") - 1]
+        unseen = parts.ranges
+    seen, seen_edge = (
+        each[stretches.is_matched] for each in (stretches.edges.ranges, stretches.edge)
+    )
+
+    def with_status(batch: slice) -> tuple[MapStretches, Any]:
+        """The stretches of these edges, and the cell of the surroundings that each is in."""
+        whole, matches = edges.ranges[batch], stretches.is_whole_match[batch]
+        is_far = ~old.is_compared[layer.lines.line_at(whole[:, 0])]
+        seen_here, unseen_here = (
+            slice(*edge.searchsorted([batch.start, batch.stop]))
+            for edge in (seen_edge, unseen_edge)
+        )
+        missing = np.vstack([unseen[unseen_here], whole[is_far]])
+        could_show = np.append(is_visible[unseen_here], np.full(is_far.sum(), observed is None))
+        could_show &= ~is_hidden[layer.lines.line_at(missing[:, 0])]
+        ranges = np.vstack([missing, whole[matches], seen[seen_here]])
+        status = np.full(len(ranges), MATCHED, np.uint8)
+        status[: len(missing)] = np.where(could_show, NOT_SEEN, NOT_OBSERVED)
+        order = np.argsort(ranges[:, 0], kind="stable")
+        ranges, status = ranges[order], status[order]
+        own = whole[whole[:, 0].searchsorted(ranges[:, 0], "right") - 1]
+        confidence = np.where(status == NOT_SEEN, _weight_of_loss(ranges, own), np.nan)
+        cell = np.floor(layer.lines.at(ranges.mean(axis=1)) / _SURROUNDINGS_M) @ [1, 1j]
+        return MapStretches(ranges, status, layer.ground_lengths(ranges), confidence), cell
+
+    return _with_surroundings(Spill(ahead(with_status, batches(len(edges)), threads=2)))
+
+
+def _weight_of_loss(ranges: Floats, edges: Floats) -> Floats:
+    """From 0 to 1: high for a long range that is the whole of its edge, since trees hide a part."""
+    metres = lengths(ranges)
+    wholeness = (1 + (metres / lengths(edges).clip(1e-9)).clip(0, 1)) / 2
+    return wholeness * metres / (metres + _HALF_SURE_M)
+
+
+def _with_surroundings(found: Spill[tuple[MapStretches, Any]]) -> Spill[MapStretches]:
+    """Lower the confidence that a road is gone where the roads round it were not seen either."""
+    all_cells, all_sums = [], []
+    for part, cell in found:
+        code, cells = pd.factorize(cell)
+        metres = lengths(part.ranges)[:, None] * (part.status[:, None] == [MATCHED, NOT_SEEN])
+        all_cells.append(cells)
+        all_sums.append(sum_by(code, metres, len(cells)))
+    code, cells = pd.factorize(np.concatenate(all_cells))
+    sums, index = sum_by(code, np.vstack(all_sums), len(cells) + 1), pd.Index(cells)
+
+    def weighed(part: MapStretches, cell: Any) -> MapStretches:
+        lost = np.flatnonzero(part.status == NOT_SEEN)
+        around = cell[lost, None] + np.mgrid[-1:2, -1:2].reshape(2, -1).T @ [1, 1j]
+        neighbours = index.get_indexer(around.ravel()).reshape(-1, 9)  # -1 has a sum of 0.
+        seen, unseen = sums[neighbours].sum(axis=1).T
+        others = seen + unseen - lengths(part.ranges[lost])
+        part.confidence[lost] *= (seen + _HALF_SURE_M) / (others + 2 * _HALF_SURE_M)
+        return part
+
+    return Spill(weighed(*each) for each in found)
+
+
+def _split_by_area(lines: HasMeasures, edges: Edges, area: Any) -> tuple[Edges, Bools]:
     """The edges, cut where they cross the border of `area`, and which parts are inside it."""
     shapely.prepare(area)
     is_within, is_touching = np.zeros((2, len(edges)), bool)
@@ -139,7 +205,7 @@ def _split_by_area(lines: MeasuredLines, edges: Edges, area: Any) -> tuple[Edges
 
 
 def _split_by_map(
-    lines: MeasuredLines, added: Edges, old: RoadLayer, offset: Offset
+    lines: HasMeasures, added: Edges, old: RoadLayer, offset: Offset
 ) -> tuple[Edges, Bools]:
     """The added stretches, cut at the border of what EXISTING covers, and which are inside.
 
@@ -149,7 +215,7 @@ def _split_by_map(
     if old.coverage is not None:
         area = shapely.transform(old.coverage, lambda points: offset.moved(points, -1))
         return _split_by_area(lines, added, area)
-    if not len(old.ids) or not len(added):
+    if not len(old) or not len(added):
         return added, np.ones(len(added), bool)
     outermost = _outermost_points(old)
     parts, is_inside = _split_by_area(lines, added, _outline(old, outermost))
@@ -176,21 +242,17 @@ def _split_by_map(
 def _outermost_points(layer: RoadLayer) -> Floats:
     """Points along the roads, but not in the cells that have roads on all sides."""
 
-    def along_roads(batch: slice) -> tuple[Floats, Ints]:
-        points = layer.lines.at(divided(ranges[batch], _OUTLINE_STEP_M, 1000)[0]).reshape(-1, 2)
-        return points, np.floor(points / _OUTLINE_CELL_M).clip(-(2**30), 2**30).astype(np.int64) @ [
-            2**32,
-            1,
-        ]
+    def along_roads(lines: MeasuredLines) -> tuple[Floats, Ints]:
+        """Points along a chunk's roads, and a number for the cell that each is in."""
+        points = lines.at(divided(lines.ranges, _OUTLINE_STEP_M, 1000)[0]).reshape(-1, 2)
+        x, y = np.floor(points / _OUTLINE_CELL_M).clip(-(2**30), 2**30).astype(np.int64).T
+        return points, x * 2**32 + y
 
-    ranges = layer.lines.ranges
-    cells = pd.unique(np.concatenate([pd.unique(along_roads(b)[1]) for b in batches(len(ranges))]))
+    sampled = Spill(ahead(along_roads, layer.lines.chunks, threads=2))
+    cells = pd.unique(np.concatenate([pd.unique(cell) for _, cell in sampled]))
     around = (np.mgrid[-1:2, -1:2].reshape(2, -1).T @ [2**32, 1])[:, None] + cells
     outer = cells[(pd.Index(cells).get_indexer(around.ravel()).reshape(9, -1) < 0).any(axis=0)]
-    found = [
-        points[pd.Index(cell).isin(outer)]
-        for points, cell in map(along_roads, batches(len(ranges)))
-    ]
+    found = [points[pd.Index(cell).isin(outer)] for points, cell in sampled]
     points = np.vstack([*found, *([layer.osm.elsewhere] if layer.osm else [])])
     return np.asarray(points[~pd.Index((points / 20).round() @ [1, 1j]).duplicated()])
 
@@ -199,34 +261,13 @@ def _outline(layer: RoadLayer, points: Floats) -> Any:
     """The alpha shape of the points, without holes: a forest amid mapped roads is mapped too."""
     triangles = shapely.get_parts(shapely.delaunay_triangles(shapely.multipoints(points.round())))
     # Where roads are far apart, so may the two sides of a bay be.
-    spacing = 2 * shapely.area(triangles).sum() / layer.lines.along[-1]
+    spacing = (
+        2
+        * shapely.area(triangles).sum()
+        / layer.lines.chunks[len(layer.lines.chunks) - 1].along[-1]
+    )
     widest = max(_WIDEST_BAY_M, min(2 * spacing, 10 * _WIDEST_BAY_M))
     small = triangles[shapely.length(triangles) <= 2.2 * widest]
     shells = shapely.get_exterior_ring(shapely.get_parts(shapely.union_all(small)))
     filled = shapely.simplify(shapely.make_valid(shapely.polygons(shells)), _OUTLINE_MARGIN_M / 3)
     return shapely.union_all(shapely.buffer(filled, _OUTLINE_MARGIN_M, quad_segs=2))
-
-
-def _confidence_in_loss(
-    lines: MeasuredLines, edges: Edges, ranges: Floats, status: Bytes
-) -> Floats:
-    """How far each range that is not seen suggests that the road is gone; NaN for the others.
-
-    It does if it is long, if it is the whole of its edge (trees hide a part), and if the other
-    mapped roads around it were seen.
-    """
-    confidence, lost = np.full(len(ranges), np.nan, np.float32), np.flatnonzero(status == NOT_SEEN)
-    if not len(lost):
-        return confidence
-    metres = lengths(ranges)
-    cell = (np.floor(lines.at(ranges.mean(axis=1)) / _SURROUNDINGS_M)) @ [1, 1j]
-    code, cells = pd.factorize(cell)
-    sums = [sum_by(code, metres * (status == kind), len(cells) + 1) for kind in (MATCHED, NOT_SEEN)]
-    around = cell[lost, None] + np.mgrid[-1:2, -1:2].reshape(2, -1).T @ [1, 1j]
-    neighbours = pd.Index(cells).get_indexer(around.ravel()).reshape(-1, 9)  # -1 has a sum of 0.
-    seen, unseen = (each[neighbours].sum(axis=1) for each in sums)
-    share_seen = (seen + _HALF_SURE_M) / (seen + unseen - metres[lost] + 2 * _HALF_SURE_M)
-    edge = edges.ranges[:, 0].searchsorted(ranges[lost, 0], "right") - 1
-    wholeness = (1 + (metres[lost] / lengths(edges.ranges[edge]).clip(1e-9)).clip(0, 1)) / 2
-    confidence[lost] = share_seen * wholeness * metres[lost] / (metres[lost] + _HALF_SURE_M)
-    return confidence

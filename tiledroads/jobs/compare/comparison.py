@@ -166,7 +166,8 @@ def _edits(outcome: Outcome, edges: gpd.GeoDataFrame) -> Edits:
     """New ways for the new `edges`, and a node in each old way that one joins midway."""
     old, merged = outcome.old, outcome.merged
     assert old.osm is not None
-    edits, lines, real = Edits([], [], {}), old.lines, old.osm.node_ids
+    edits, lines, real = Edits([], [], {}), old.lines.whole(), old.osm.node_ids
+    way_ids = old.ids.column(0).to_numpy()
 
     def add_node(place: list[float]) -> int:
         edits.nodes.append((place[0], place[1]))
@@ -188,7 +189,7 @@ def _edits(outcome: Outcome, edges: gpd.GeoDataFrame) -> Edits:
         if joints[at] not in osm_ids:
             osm_ids[joints[at]] = add_node(places[at])
         if osm_ids[joints[at]] < 0:
-            between = edits.insertions.setdefault(old.ids[lines.line[before[at]]].as_py(), {})
+            between = edits.insertions.setdefault(int(way_ids[lines.line[before[at]]]), {})
             step = int(real[before[at]]), int(real[after[at]])
             between.setdefault(step, []).append(osm_ids[joints[at]])
 

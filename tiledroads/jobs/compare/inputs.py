@@ -1,9 +1,11 @@
-"""The two road layers: read, put on one plane in metres, and noded."""
+"""The two road layers: read a batch at a time, put on one plane in metres, and kept on disk."""
 
 import hashlib
 import os
 import re
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -16,13 +18,12 @@ import pyarrow as pa
 import shapely
 from pyproj import CRS
 
-from tiledroads.assess.measured import MeasuredLines
-from tiledroads.assess.noding import TOUCH_M, Edges, between_vertices, junction_vertices, node_lines
+from tiledroads.assess import measured
+from tiledroads.assess.measured import MeasuredLines, batches, first_and_last
 from tiledroads.assess.plane import crs_of_each
-from tiledroads.geo.crs import WGS84, local_plane, reproject
+from tiledroads.geo.crs import WGS84, line_lengths, local_plane, near_longitude, reproject
 from tiledroads.geo.vectors.completeness import check_whole_reply
 from tiledroads.geo.vectors.formats import file_and_layer, is_osm, local_copy
-from tiledroads.geo.vectors.layers import attributes_of, storable
 from tiledroads.geo.vectors.osm import Highways, read_highways
 from tiledroads.geo.vectors.shapes import (
     Vector,
@@ -31,8 +32,16 @@ from tiledroads.geo.vectors.shapes import (
     read_roads,
     read_shapes,
 )
+from tiledroads.geo.vectors.streams import (
+    LineBatch,
+    NotStreamableError,
+    batches_of_file,
+    batches_of_frame,
+    batches_of_tables,
+)
+from tiledroads.jobs.compare.stored import Spill, StoredLines, StoredTable
 from tiledroads.jobs.roads.network import RoadNetwork
-from tiledroads.kernels.arrays import Bools, Floats, Ints, norm
+from tiledroads.kernels.arrays import Bools, Floats, Ints
 
 PATHS = {"footway", "path", "cycleway", "bridleway", "steps", "pedestrian", "corridor", "platform"}
 """The values of `highway` that are not for cars."""
@@ -40,6 +49,7 @@ PATHS = {"footway", "path", "cycleway", "bridleway", "steps", "pedestrian", "cor
 _NO = {"", "no", "n", "false", "f", "0", "0.0", "none", "nan", "<na>"}
 _ONEWAY = dict.fromkeys(["yes", "y", "true", "t", "1", "ft"], 1) | {"-1": 2, "reverse": 2, "tf": 2}
 _READ_BEYOND_M = 2000.0
+_SAMPLED_EVERY = 64
 
 
 class OsmFile(NamedTuple):
@@ -60,16 +70,28 @@ class RoadLayer:
 
     crs: CRS | None
     plane: CRS | None
-    lines: MeasuredLines
+    lines: StoredLines
     """In `plane`."""
-    as_given: MeasuredLines
+    as_given: StoredLines
     """The same measures, at the coordinates of `crs`."""
-    attributes: pa.Table
-    ids: pa.Array
-    """The id of each line's feature."""
+    attributes: StoredTable
+    ids: StoredTable
+    """One column: the id of each line's feature."""
+    bounds: Floats
+    """(2, 2): the least and the greatest x and y in `plane`. Infinite if there are no lines."""
+    digest: bytes
+    """A hash of the coordinates."""
     coverage: Any
     """The polygon, in `plane`, that the layer says it covers. None if it does not say."""
     osm: OsmFile | None
+
+    def __len__(self) -> int:
+        return len(self.lines.starts)
+
+    def ground_lengths(self, ranges: Floats) -> Floats:
+        """The geodesic metres of each range."""
+        parts = (self.as_given.cut(ranges[batch]) for batch in batches(len(ranges)))
+        return np.concatenate([line_lengths(points, owner, self.crs) for points, owner in parts])
 
     def numbers(self, name: str, default: float) -> Floats:
         """A column's value for each line, with `default` where there is no number."""
@@ -78,9 +100,8 @@ class RoadLayer:
 
     def is_tagged(self, name: str) -> Bools:
         """Which lines have anything in this column but a blank or a word for no."""
-        code, values = pd.factorize(self._column(name))
-        says_yes = [str(value).strip().lower() not in _NO for value in values]
-        return np.isin(code, np.flatnonzero(says_yes))
+        code, words = self._words(name)
+        return np.array([*(word not in _NO for word in words), False])[code]
 
     @cached_property
     def is_motorway(self) -> Bools:
@@ -93,16 +114,17 @@ class RoadLayer:
     @cached_property
     def levels(self) -> Ints:
         """For each line: 0 on the ground, more on a bridge, and less in a tunnel."""
-        tagged = self.is_tagged("bridge").astype(int) - self.is_tagged("tunnel")
+        tagged = self.is_tagged("bridge").astype(np.int8) - self.is_tagged("tunnel")
         layer = self.numbers("layer", 0)
         # In CAD data the column of that name holds anything.
         is_level = (layer != 0) & (abs(layer) <= 5) & ((tagged != 0) | self.is_tagged("highway"))
         return np.where(is_level, layer, tagged).astype(np.int8)
 
+    @cached_property
     def directions(self) -> Ints:
         """How each line may be driven: 0 both ways, 1 only as drawn, 2 only the other way."""
-        code, values = pd.factorize(self._column("oneway"))
-        words = [str(value).strip().lower().removesuffix(".0") for value in values]
+        code, words = self._words("oneway")
+        words = [word.removesuffix(".0") for word in words]
         meaning = _ONEWAY | ({"f": 1, "t": 2} if "b" in words else {})  # As Geofabrik spells them.
         tagged = np.array([*(meaning.get(word, 0) for word in words), 0], np.int8)[code]
         if self.osm is None:
@@ -112,20 +134,34 @@ class RoadLayer:
 
     def texts(self, name: str, lines: Ints) -> list[str]:
         """A column's value for some lines, with "" for a blank."""
-        return ["" if pd.isna(value) else str(value) for value in self._column(name).iloc[lines]]
+        if (index := self._index_of(name)) is None:
+            return [""] * len(lines)
+        values = self.attributes.take(lines)[index].to_pandas()
+        return ["" if pd.isna(value) else str(value) for value in values]
 
     def _is_of_class(self, classes: set[str]) -> Bools:
         """Geofabrik's Shapefiles call the column `fclass`, and OSMnx may hold a list in it."""
-        highway = self._column("highway")
-        code, values = pd.factorize(highway if highway.notna().any() else self._column("fclass"))
-        words = [set(re.findall(r"\w+", str(value).lower())) for value in values]
-        return np.isin(code, np.flatnonzero([bool(each) and each <= classes for each in words]))
+        code, values = self._words("highway")
+        if not values:
+            code, values = self._words("fclass")
+        words = [set(re.findall(r"\w+", value)) for value in values]
+        return np.array([*(bool(each) and each <= classes for each in words), False])[code]
+
+    def _words(self, name: str) -> tuple[Ints, list[str]]:
+        """For each line an index, -1 for a blank, into a column's distinct values in lower case."""
+        if self._index_of(name) is None:
+            return np.full(len(self), -1, np.int8), []
+        code, values = pd.factorize(self._column(name))
+        return code, [str(value).strip().lower() for value in values]
 
     def _column(self, name: str) -> pd.Series:
-        found = [i for i, key in enumerate(self.attributes.column_names) if key.lower() == name]
-        if not found:
-            return pd.Series(np.nan, range(len(self.ids)))
-        return self.attributes[found[0]].to_pandas()
+        if (index := self._index_of(name)) is None:
+            return pd.Series(np.nan, range(len(self)))
+        return self.attributes.column(index).to_pandas()
+
+    def _index_of(self, name: str) -> int | None:
+        names = [key.lower() for key in self.attributes.schema.names]
+        return names.index(name) if name in names else None
 
 
 def read_both(
@@ -140,9 +176,9 @@ def read_both(
         second = _read(existing, _surroundings(reading.result()) if only_near else None)
         first = reading.result()
         crss = crs_of_each(
-            {"NEW": (first.points, first.crs), "EXISTING": (second.points, second.crs)}
+            {"NEW": (first.extremes, first.crs), "EXISTING": (second.extremes, second.crs)}
         )
-        plane = local_plane(first.points, crss[0]) or local_plane(second.points, crss[1])
+        plane = local_plane(first.sample, crss[0]) or local_plane(second.sample, crss[1])
         placing = beside.submit(_on_plane, first, crss[0], plane)
         placed = _on_plane(second, crss[1], plane)
         return placing.result(), placed
@@ -154,21 +190,6 @@ def read_area(polygons: Vector, layer: RoadLayer) -> Any:
     return _as_area(shapes.set_crs(layer.crs and assumed_crs(shapes, layer.crs)), layer.plane)
 
 
-def edges_of(layer: RoadLayer, *, join_crossings: bool) -> tuple[Edges, Ints | None]:
-    """The layer's edges, and the id of each of their nodes if the layer has ids of its own."""
-    lines, edges = layer.lines, None
-    if not join_crossings and layer.osm is not None and layer.osm.node_ids.all():
-        node, ids = pd.factorize(layer.osm.node_ids)
-        edges = between_vertices(lines, *junction_vertices(lines, node))
-        edges = Edges(edges.ranges, ids[edges.ends])
-    elif not join_crossings and (own := _own_nodes(layer)) is not None:
-        edges = Edges(lines.ranges, own)
-    if edges is None:
-        return node_lines(lines, layer.levels, join_crossings=join_crossings), None
-    ids, ends = np.unique(edges.ends, return_inverse=True)
-    return Edges(edges.ranges, ends.reshape(-1, 2)), ids
-
-
 def digest_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
@@ -177,39 +198,86 @@ def digest_of(path: Path) -> str:
 class _AsRead(NamedTuple):
     """A layer in its own CRS."""
 
-    points: Floats
-    line: Ints
+    chunks: Spill[tuple[Floats, Ints]]
+    """The vertices, and the line of each."""
     crs: CRS | None
-    attributes: pa.Table
-    ids: pa.Array
-    coverage: gpd.GeoSeries | None
-    osm: OsmFile | None
+    attributes: StoredTable
+    ids: StoredTable
+    sample: Floats
+    """Vertices from all through the layer."""
+    extremes: Floats
+    """The first chunk's vertices, and the outermost of all others: enough to check the CRS by."""
+    coverage: gpd.GeoSeries | None = None
+    osm: OsmFile | None = None
 
 
 def _read(source: RoadNetwork | Vector, area: Any) -> _AsRead:
-    osm, coverage = None, None
+    """`area` is the part of an OpenStreetMap file that is wanted, or None for all."""
     if isinstance(source, RoadNetwork):
-        frame, coverage = read_roads(source.edges), source.coverage.geometry
-    elif (found := _read_osm(source, area)) is not None:
+        edges = source.stored["edges"]
+        if "edges" in vars(source):  # The user may have changed them.
+            lines = batches_of_frame(read_roads(source.edges), measured.BATCH)
+        else:
+            lines = batches_of_tables(edges.batches(), edges.crs)
+        return _stored(lines)._replace(coverage=source.coverage.geometry)
+    if (found := _read_osm(source, area)) is not None:
         highways, osm = found
-        frame = highways.lines
-        coverage = highways.bounds and gpd.GeoSeries([highways.bounds], crs=WGS84)
-    else:
-        frame, coverage = read_roads(source), read_coverage(source)
-    with np.errstate(invalid="ignore"):
-        has_length = shapely.length(frame.geometry.to_numpy()) != 0
-    if osm is not None:
-        sizes = shapely.get_num_coordinates(frame.geometry.to_numpy())
-        osm = osm._replace(node_ids=osm.node_ids[has_length.repeat(sizes)])
-    frame = frame if has_length.all() else frame[has_length]
-    points, line = shapely.get_coordinates(frame.geometry.to_numpy(), return_index=True)
-    ids = storable(pd.Series(frame.index.to_flat_index()))
+        shapes = highways.lines.geometry.to_numpy()
+        is_kept = (shapely.length(shapes) != 0).repeat(shapely.get_num_coordinates(shapes))
+        return _stored(batches_of_frame(highways.lines, measured.BATCH))._replace(
+            coverage=highways.bounds and gpd.GeoSeries([highways.bounds], crs=WGS84),
+            osm=osm._replace(node_ids=osm.node_ids[is_kept]),
+        )
+    read = None
+    if isinstance(source, str | os.PathLike):
+        with suppress(NotStreamableError):
+            read = _stored(batches_of_file(os.fspath(source), measured.BATCH))
+    read = read or _stored(batches_of_frame(read_roads(source), measured.BATCH))
+    return read._replace(coverage=read_coverage(source))
+
+
+def _stored(lines: Iterable[LineBatch]) -> _AsRead:
+    """Put at least one batch into temporary files, without the lines that have no length."""
+    chunks: Spill[tuple[Floats, Ints]] = Spill()
+    attributes: Spill[pa.Table] = Spill()
+    ids: Spill[pa.Table] = Spill()
+    counts, vertices, sample, extremes = [0], 0, [np.empty((0, 2))], [np.empty((0, 2))]
+    for batch in map(_with_length, lines):
+        if not len(points := batch.points):
+            continue
+        sample.append(points[-vertices % _SAMPLED_EVERY :: _SAMPLED_EVERY].copy())
+        outermost = [*points.argmin(axis=0), *points.argmax(axis=0)]
+        extremes.append(points[outermost] if vertices else points)
+        vertices += len(points)
+        counts.append(len(batch.ids))
+        chunks.append((points, batch.line.astype(np.int32)))
+        attributes.append(batch.attributes)
+        ids.append(pa.table({"id": batch.ids}))
+    first = np.cumsum(counts)[:-1]
     return _AsRead(
-        points, line.astype(np.int32), frame.crs, attributes_of(frame), ids, coverage, osm
+        chunks,
+        batch.crs,
+        StoredTable(attributes, first, batch.attributes.schema),
+        StoredTable(ids, first, pa.schema({"id": batch.ids.type})),
+        np.vstack(sample),
+        np.vstack(extremes),
     )
 
 
+def _with_length(batch: LineBatch) -> LineBatch:
+    """Without the lines whose vertices are all at one place."""
+    points, line, attributes, ids, crs = batch
+    moves = (points[1:, 0] != points[:-1, 0]) | (points[1:, 1] != points[:-1, 1])
+    is_kept = np.bincount(line[1:][moves & (np.diff(line) == 0)], minlength=len(ids)) > 0
+    if is_kept.all():
+        return batch
+    attributes = attributes.filter(is_kept) if attributes.num_columns else attributes
+    points, line = points[is_kept[line]], (is_kept.cumsum() - 1)[line[is_kept[line]]]
+    return LineBatch(points, line, attributes, ids.filter(is_kept), crs)
+
+
 def _read_osm(source: Vector, area: Any) -> tuple[Highways, OsmFile] | None:
+    """None if `source` is not OpenStreetMap data."""
     if not isinstance(source, str | os.PathLike) or file_and_layer(source)[1] is not None:
         return None
     name = os.fspath(source)
@@ -226,28 +294,54 @@ def _read_osm(source: Vector, area: Any) -> tuple[Highways, OsmFile] | None:
 
 def _surroundings(layer: _AsRead) -> Any:
     """A box in degrees round the layer and its coverage, or None if it has no place."""
-    if layer.crs is None or layer.crs.is_engineering or not len(layer.points):
+    if layer.crs is None or layer.crs.is_engineering or not len(layer.sample):
         return None
-    points = reproject(layer.points, layer.crs, WGS84)
-    if layer.coverage is not None:
-        points = np.vstack([points, shapely.get_coordinates(layer.coverage.to_crs(WGS84))])
-    low, high = points.min(axis=0), points.max(axis=0)
-    margin = _READ_BEYOND_M / 111_000 / np.array([max(np.cos(np.radians(high[1])), 0.01), 1])
-    return shapely.box(*(low - margin), *(high + margin))
+    sampled = reproject(layer.sample[:1], layer.crs, WGS84)[0, 0]
+    parts = [] if layer.coverage is None else [shapely.get_coordinates(layer.coverage.to_crs(4326))]
+    for points, _ in layer.chunks:
+        degrees = near_longitude(reproject(points, layer.crs, WGS84), WGS84, sampled)
+        parts.append(np.array([degrees.min(axis=0), degrees.max(axis=0)]))
+    corners = near_longitude(np.vstack(parts), WGS84, sampled)
+    low, high = corners.min(axis=0), corners.max(axis=0)
+    cosine = max(np.cos(np.radians(abs(corners[:, 1]).max())), 0.01)
+    margin = _READ_BEYOND_M / 111_000 / np.array([cosine, 1])
+    turns = np.array([[-360, 0], [0, 0], [360, 0]])  # The box may reach across longitude 180.
+    return shapely.union_all(shapely.box(*(low - margin + turns).T, *(high + margin + turns).T))
 
 
 def _on_plane(read: _AsRead, crs: CRS | None, plane: CRS | None) -> RoadLayer:
-    lines = MeasuredLines.of(reproject(read.points, crs, plane), read.line)
+    on_plane: Spill[MeasuredLines] = Spill()
+    as_given: Spill[MeasuredLines] = Spill()
+    starts, digest, last = [np.empty(0)], hashlib.sha256(), None
+    low, high = np.full(2, np.inf), np.full(2, -np.inf)
+    for points, line in read.chunks:
+        digest.update(np.ascontiguousarray(points).data)
+        last = MeasuredLines.of(reproject(points, crs, plane), line, after=last)
+        on_plane.append(last)
+        as_given.append(replace(last, points=without_jumps(points, line, crs)))
+        starts.append(last.ranges[:, 0].copy())
+        low = np.minimum(low, [axis.min() for axis in last.points.T])
+        high = np.maximum(high, [axis.max() for axis in last.points.T])
+    lines = StoredLines(on_plane, read.ids.first_row, np.concatenate(starts))
     return RoadLayer(
         crs,
         plane,
         lines,
-        replace(lines, points=read.points),
+        replace(lines, chunks=as_given),
         read.attributes,
         read.ids,
+        np.array([low, high]),
+        digest.digest(),
         None if read.coverage is None else _as_area(read.coverage, plane),
         read.osm and read.osm._replace(elsewhere=reproject(read.osm.elsewhere, crs, plane)),
     )
+
+
+def without_jumps(points: Floats, line: Ints, crs: CRS | None) -> Floats:
+    """The vertices of lines, with longitudes that run on past 180 rather than jump by 360."""
+    if crs is None or not crs.is_geographic or not len(points) or np.ptp(points[:, 0]) < 180:
+        return points
+    return near_longitude(points, crs, points[first_and_last(line)[line, 0], :1])
 
 
 def _as_area(polygons: gpd.GeoSeries, plane: CRS | None) -> Any:
@@ -256,26 +350,3 @@ def _as_area(polygons: gpd.GeoSeries, plane: CRS | None) -> Any:
     shapes = shapely.segmentize(shapes, (shapely.length(shapes) / 400).clip(1e-9))
     moved = shapely.transform(shapes, partial(reproject, source=polygons.crs, target=plane))
     return shapely.union_all(shapely.make_valid(moved))
-
-
-def _own_nodes(layer: RoadLayer) -> Ints | None:
-    """(line, 2) ids from `u` and `v`. OSMnx's undirected graphs order `from` and `to`."""
-    own = _nodes_in(layer, ("u", "v"))
-    is_graph = {"u", "v"} <= set(layer.attributes.column_names)
-    return _nodes_in(layer, ("from", "to")) if own is None and is_graph else own
-
-
-def _nodes_in(layer: RoadLayer, names: tuple[str, str]) -> Ints | None:
-    """These columns, if each number in them stands for one place."""
-    table, lines = layer.attributes, layer.lines
-    if not all(
-        table.column_names.count(name) == 1
-        and pa.types.is_integer(table[name].type)
-        and not table[name].null_count
-        for name in names
-    ):
-        return None
-    ids = np.column_stack([table[name].to_numpy() for name in names]).astype(np.int64)
-    _, first, node = np.unique(ids.ravel(), return_index=True, return_inverse=True)
-    points = lines.points[lines.tips.ravel()]
-    return ids if (norm(points - points[first[node]]) <= TOUCH_M).all() else None

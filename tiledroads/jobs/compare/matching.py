@@ -6,18 +6,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from tiledroads.assess.measured import first_and_last, lengths
+from tiledroads.assess.measured import batches, first_and_last, lengths
 from tiledroads.assess.noding import Edges
-from tiledroads.jobs.compare.blocks import (
-    Block,
-    Blocks,
-    Pairs,
-    Segments,
-    parallel_pairs,
-    side_by_side,
-)
+from tiledroads.jobs.compare.blocks import Block, Blocks, Side, run_tasks
 from tiledroads.jobs.compare.offset import Offset
 from tiledroads.jobs.compare.options import CompareOptions
+from tiledroads.jobs.compare.segments import (
+    Pairs,
+    Segments,
+    as_xy,
+    parallel_pairs,
+    segments_in,
+    side_by_side,
+)
 from tiledroads.kernels.arrays import Bools, Floats, Ints, spans, sum_by
 from tiledroads.kernels.graphs import components
 
@@ -34,29 +35,37 @@ Starts = tuple[Floats, Bools]
 
 @dataclass(frozen=True)
 class Stretches:
-    """Parts of edges. Where an edge goes from matched to unmatched there is a node of its own."""
+    """The parts of those edges of a layer that do not match from end to end.
+
+    Where an edge goes from matched to unmatched there is a node of its own.
+    """
 
     edges: Edges
     is_matched: Bools
     edge: Ints
-    """The edge that each is part of."""
+    """The edge of the layer that each is part of."""
+    is_whole_match: Bools
+    """For each edge of the layer, whether all of it matches, so that it has no parts here."""
+    is_on_whole_match: Bools
+    """For each node of the layer, whether such an edge ends at it."""
 
     def is_on_match(self) -> Bools:
-        """For each node, whether a matched stretch ends at it."""
-        is_end = np.zeros(self.edges.node_count, bool)
+        """For each node, whether anything that is matched ends at it."""
+        is_end = np.append(self.is_on_whole_match, np.zeros(len(self.edge) + 1, bool))
         is_end[self.edges.ends[self.is_matched]] = True
         return is_end
 
 
 def match_layers(
-    blocks: Blocks, offset: Offset, new: Edges, existing: Edges, options: CompareOptions
+    blocks: Blocks, offset: Offset, options: CompareOptions
 ) -> tuple[Stretches, Stretches]:
-    """The edges of NEW and of EXISTING, each cut into matched and unmatched stretches."""
-    tasks = ((block, offset.around(block)) for block in blocks)
-    found = list(blocks.each(partial(_match_block, tolerance=options.tolerance), tasks))
+    """The edges of NEW and of EXISTING that are compared, in matched and unmatched stretches."""
+    tasks = ((block, offset.around(block.square)) for block in blocks)
+    match = partial(_match_block, tolerance=options.tolerance)
+    found = list(run_tasks(blocks.engine, match, tasks))
     return (
-        _tidied(new, [starts for starts, _ in found], options.min_length, is_new=True),
-        _tidied(existing, [starts for _, starts in found], options.min_length, is_new=False),
+        _tidied(blocks.new, [each for each, _ in found], options.min_length, is_new=True),
+        _tidied(blocks.existing, [each for _, each in found], options.min_length, is_new=False),
     )
 
 
@@ -82,8 +91,8 @@ class _Samples:
 def _match_block(task: tuple[Block, Offset], tolerance: float) -> tuple[Starts, Starts]:
     """A sample matches a parallel line within `tolerance`, unless that has a nearer rival."""
     block, offset = task
-    found, mapped = block.segments()
-    owned = block.owns(found), block.owns(mapped)
+    found, mapped = (segments_in(block.square, roads) for roads in (block.new, block.existing))
+    owned = [block.square.owns(as_xy(segments.middle)) for segments in (found, mapped)]
     found = replace(found, middle=found.middle + offset.at(found.middle))
     new, old = _Samples.of(found), _Samples.of(mapped)
     one, other = parallel_pairs(found, mapped, tolerance)
@@ -100,8 +109,8 @@ def _match_block(task: tuple[Block, Offset], tolerance: float) -> tuple[Starts, 
     slack = np.maximum(found.width_m[new.segment[on_new[is_seen]]] / 2, _RIVAL_M)
     is_seen[is_seen] = (old_gap[is_seen] - new_gap[on_new[is_seen]]) * _UNIT_M <= slack
     return (
-        _run_starts(new, is_known, owned[0], block.new.ranges),
-        _run_starts(old, is_seen, owned[1], block.existing.ranges),
+        _run_starts(new, is_known, owned[0], block.new.edges.ranges),
+        _run_starts(old, is_seen, owned[1], block.existing.edges.ranges),
     )
 
 
@@ -139,24 +148,39 @@ def _run_starts(samples: _Samples, is_matched: Bools, is_owned: Bools, ranges: F
     return segments.start[segment] + gone, is_matched[sample]
 
 
-def _tidied(edges: Edges, found: list[Starts], min_length: float, *, is_new: bool) -> Stretches:
+def _tidied(side: Side, found: list[Starts], min_length: float, *, is_new: bool) -> Stretches:
     """The runs of all blocks, without those that are too short to mean anything."""
-    start, is_matched = map(
-        np.concatenate, zip((np.empty(0), np.empty(0, bool)), *found, strict=True)
-    )
+    edges, firsts = side.edges, side.edges.ranges[:, 0].copy()
+    has_runs, differs = np.zeros((2, len(edges)), bool)
+    for start, is_matched in found:
+        edge = firsts.searchsorted(start, "right") - 1
+        has_runs[edge] = differs[edge[~is_matched]] = True
+    # An edge on the far side of the globe is so long on the plane that blocks may miss it.
+    missed = firsts[~has_runs]
+    missed = missed[side.is_compared[side.layer.lines.line_at(missed)]]
+    parts = [(missed, np.zeros(len(missed), bool))]
+    for start, is_matched in found:
+        is_kept = differs[firsts.searchsorted(start, "right") - 1]
+        parts.append((start[is_kept], is_matched[is_kept]))
+    start, is_matched = map(np.concatenate, zip(*parts, strict=True))
     order = np.argsort(start, kind="stable")
     start, is_matched = start[order], is_matched[order]
-    runs = _runs(edges, edges.ranges[:, 0].searchsorted(start, "right") - 1, start, is_matched)
+
+    is_whole_match, is_on_whole_match = has_runs & ~differs, np.zeros(edges.node_count, bool)
+    for batch in batches(len(edges)):
+        is_on_whole_match[edges.ends[batch][is_whole_match[batch]]] = True
+
+    def runs_of(edge: Ints, start: Floats, is_matched: Bools) -> Stretches:
+        """Parts of one edge that follow each other with one status become one."""
+        kept = first_and_last(2 * edge + is_matched)[:, 0]
+        cut = edges.cut_at(edge[kept], start[kept])
+        return Stretches(cut, is_matched[kept], edge[kept], is_whole_match, is_on_whole_match)
+
+    runs = runs_of(firsts.searchsorted(start, "right") - 1, start, is_matched)
     without_scraps = partial(_without_scraps, min_length=min_length, is_new=is_new)
     for rule in (_without_brief_breaks, _without_brief_matches, without_scraps):
-        runs = _runs(edges, runs.edge, runs.edges.ranges[:, 0], rule(runs))
+        runs = runs_of(runs.edge, runs.edges.ranges[:, 0], rule(runs))
     return runs
-
-
-def _runs(edges: Edges, edge: Ints, start: Floats, is_matched: Bools) -> Stretches:
-    """Parts of one edge that follow each other with one status become one."""
-    kept = first_and_last(2 * edge + is_matched)[:, 0]
-    return Stretches(edges.cut_at(edge[kept], start[kept]), is_matched[kept], edge[kept])
 
 
 def _beside(runs: Stretches, values: Any) -> Any:

@@ -1,8 +1,11 @@
 """Where the new roads join the existing network, and the one graph that they make with it."""
 
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.spatial import KDTree
 
 from tiledroads.assess.measured import (
@@ -13,9 +16,12 @@ from tiledroads.assess.measured import (
     lengths,
     ranges_near,
 )
-from tiledroads.assess.noding import TOUCH_M, Edges, cut_at_nodes
+from tiledroads.assess.noding import TOUCH_M, Edges
+from tiledroads.jobs.compare.blocks import Block, Blocks, Roads, Square, lines_by_block, run_tasks
 from tiledroads.jobs.compare.changes import Changes
 from tiledroads.jobs.compare.inputs import RoadLayer
+from tiledroads.jobs.compare.offset import Offset
+from tiledroads.jobs.compare.stored import joined
 from tiledroads.kernels.arrays import Bools, Floats, Ints, argmin_by, norm, unit
 from tiledroads.kernels.graphs import components
 
@@ -26,6 +32,7 @@ _RAMP_SINE = np.sin(np.radians(40))
 _BEYOND_TOLERANCE = 1.5  # A match ends at the tolerance, so the road that leaves it starts there.
 _LONGEST_GAP_M = 35.0  # Matching finds the longer ones.
 _ON_ROAD_M = 6.0
+_SAME_ROAD_M = 3.0
 _PARALLEL_COSINE = np.cos(np.radians(35))
 
 
@@ -63,15 +70,15 @@ class Merged:
     """As in `Candidates`."""
     anchors: Floats
     """The measure on EXISTING of each node, or NaN if only new roads meet there."""
-    places: Floats
-    """Where each node is in the plane."""
+    new_places: Floats
+    """(new edge, 2 ends, 2): where its nodes are in the plane."""
     former: Ints
     """For each node of EXISTING, the node that it has become, or -1 if no edge had it."""
 
     def new_lines(self, batch: slice) -> tuple[Floats, Ints]:
         """As `MeasuredLines.cut`, for new edges that are bent at their ends to their nodes."""
         edges = self.new[batch]
-        places = self.places[edges.ends]
+        places = self.new_places[batch]
         gap = norm(places - self.moved.at(edges.ranges))
         trim = np.minimum(np.maximum(2 * gap, 0.5), lengths(edges.ranges)[:, None] / 3)
         points, edge = self.moved.cut(edges.ranges + trim * [1, -1])
@@ -86,48 +93,41 @@ class Merged:
         )
 
 
-def find_candidates(
-    new: RoadLayer,
-    new_edges: Edges,
-    old: RoadLayer,
-    edges: Edges,
-    changes: Changes,
-    tolerance: float,
-) -> Candidates:
-    """The added stretches and those that close gaps. `edges` are those of EXISTING."""
-    gaps, gap_targets = _gaps(new, new_edges, old, edges, changes)
-    found = changes.added
-    gap_ends = found.node_count + np.arange(gaps.size).reshape(-1, 2)
-    added = Edges(np.vstack([found.ranges, gaps]), np.vstack([found.ends, gap_ends]))
-    points, stretch = new.lines.cut(added.ranges)
-    moved = MeasuredLines.of(changes.offset.moved(points), stretch)
-    stretches = Edges(moved.ranges[: len(found)], found.ends)
-    line = new.lines.line_at(found.ranges[:, 0])
+def find_candidates(blocks: Blocks, changes: Changes, tolerance: float) -> Candidates:
+    """The added stretches and those that close gaps, with where each would join EXISTING."""
+    new, found, offset = blocks.new.layer, changes.added, changes.offset
+    points, stretch = new.lines.cut(found.ranges)
+    moved = MeasuredLines.of(offset.moved(points), stretch)
+    del points, stretch
+    levels = new.levels[new.lines.line_at(found.ranges[:, 0])]
+    by_block = lines_by_block(moved, blocks.new.partition.halo)
 
-    mapped = _Mapped(old, edges, moved, _BEYOND_TOLERANCE * tolerance)
-    node, target = mapped.links(stretches, changes.is_on_match, new.levels[line], tolerance)
-    crossing, crossed = mapped.crossings(stretches.ranges[new.levels[line] == 0])
-    # A line that overshoots the road it ends on does not cross it as well. It does cross the
-    # other carriageway.
-    joined = np.full(found.node_count, np.nan, complex)
-    joined[node] = old.lines.at(target) @ [1, 1j]
-    on, along = moved.line_at(crossing), old.lines.direction_at(crossed)
-    way = joined[found.ends[on]] - (old.lines.at(crossed) @ [1, 1j])[:, None]
-    is_same = abs((way * along.conj()[:, None]).imag) < _SAME_JUNCTION_M
-    is_open = ~(is_same & (abs(stretches.ranges[on] - crossing[:, None]) < tolerance)).any(axis=1)
-    # The imagery may show that a mapped road is on a bridge here, though the map does not say so.
-    off_ground = LineIndex(new.lines, new.lines.ranges[new.levels != 0])
-    which, above = off_ground.near(changes.offset.moved(moved.at(crossing), -1), _ON_ROAD_M)
-    is_open[which[_are_parallel(new.lines.direction_at(above), along[which])]] = False
+    def task(block: Block) -> tuple[Block, _Added, Offset]:
+        near = by_block.get(block.square.corner, np.empty(0, int))
+        edges = found[near]
+        added = _Added(moved.some(near), edges, levels[near], changes.is_on_match[edges.ends])
+        return block, added, offset.around(block.square)
+
+    find = partial(_find_joins, tolerance=tolerance)
+    nothing = _Joins(*np.empty((2, 0, 2)), np.empty((0, 4)))
+    joins = nothing, *run_tasks(blocks.engine, find, map(task, blocks))
+    # In order, so that nothing shows the blocks.
+    links, crossings, gaps = (
+        rows[np.lexsort(rows.T[::-1])] for rows in map(np.vstack, zip(*joins, strict=True))
+    )
+    gap_ends = found.node_count + np.arange(2 * len(gaps)).reshape(-1, 2)
+    added = Edges(np.vstack([found.ranges, gaps[:, :2]]), np.vstack([found.ends, gap_ends]))
+    points, stretch = new.lines.cut(gaps[:, :2])
+    closing = MeasuredLines.of(offset.moved(points), stretch, after=moved if len(found) else None)
     return Candidates(
         added,
-        np.append(changes.is_on_match, np.ones(gaps.size, bool)),
+        np.append(changes.is_on_match, np.ones(gap_ends.size, bool)),
         np.arange(len(added)) >= len(found),
-        moved,
-        np.append(node, gap_ends),
-        np.append(target, gap_targets),
-        crossing[is_open],
-        crossed[is_open],
+        joined([moved, closing]),
+        np.append(links[:, 0].astype(int), gap_ends),
+        np.append(links[:, 1], gaps[:, 2:]),
+        crossings[:, 0],
+        crossings[:, 1],
     )
 
 
@@ -140,33 +140,87 @@ def merge(
     # Nodes are numbered in three runs: those of EXISTING, those of NEW, and the crossings.
     first_new = edges.node_count
     extra = first_new + added.node_count + np.arange(crosses.sum())
+    count = first_new + added.node_count + len(extra)
     joints = np.append(first_new + found.node[links], extra)
-    measures = np.append(found.target[links], found.crossed[crosses])
-    kept, same_old = _cut(old.lines, edges, measures, joints)
+    kept, old_links = edges.with_nodes(
+        np.append(found.target[links], found.crossed[crosses]), joints
+    )
     added = Edges(added.ranges, added.ends + first_new)
-    built, same_new = _cut(moved, added, found.crossing[crosses], extra)
-    count = max(len(same_old), len(same_new))
-    same = components(np.vstack([_to_first(same_old), _to_first(same_new)]), count)
-    kept, built = Edges(kept.ranges, same[kept.ends]), Edges(built.ranges, same[built.ends])
-    built = built[(built.ends[:, 0] != built.ends[:, 1]) | (lengths(built.ranges) > 2 * tolerance)]
+    built, new_links = added.with_nodes(found.crossing[crosses], extra)
+    same = components(np.vstack([old_links, new_links]), count).astype(np.int32)
+    is_loop = same[built.ends[:, 0]] == same[built.ends[:, 1]]
+    built = built[~is_loop | (lengths(built.ranges) > 2 * tolerance)]
 
     is_used = np.zeros(count, bool)
-    is_used[kept.ends] = is_used[built.ends] = True
-    number = np.where(is_used, is_used.cumsum() - 1, -1)
+    is_used[same[kept.ends]] = is_used[same[built.ends]] = True
+    number = np.where(is_used, is_used.cumsum(dtype=np.int32) - 1, -1)[same]
     kept, built = Edges(kept.ranges, number[kept.ends]), Edges(built.ranges, number[built.ends])
-    anchors, places = np.full(is_used.sum(), np.nan), np.empty((is_used.sum(), 2))
+    anchors = np.full(is_used.sum(), np.nan)
     anchors[kept.ends] = kept.ranges
-    places[built.ends] = moved.at(built.ranges)
-    is_mapped = np.isfinite(anchors)
-    places[is_mapped] = old.lines.at(anchors[is_mapped])
-    return Merged(kept, built, moved, anchors, places, number[same[:first_new]])
+    nodes, tip, node = np.unique(built.ends, return_index=True, return_inverse=True)
+    places, is_mapped = moved.at(built.ranges.ravel()[tip]), np.isfinite(anchors[nodes])
+    places[is_mapped] = old.lines.at(anchors[nodes[is_mapped]])
+    return Merged(kept, built, moved, anchors, places[node.reshape(-1, 2)], number[:first_new])
+
+
+class _Added(NamedTuple):
+    """The added stretches that come near a block."""
+
+    moved: MeasuredLines
+    """A line for each, with the offset removed."""
+    edges: Edges
+    """Ranges on NEW."""
+    levels: Ints
+    is_on_match: Bools
+    """(stretch, 2): whether NEW goes on from that end along a mapped road."""
+
+
+class _Joins(NamedTuple):
+    """Where the added stretches join EXISTING within a block."""
+
+    links: Floats
+    """(link, 2): a node of the stretches, and the measure on EXISTING that it joins."""
+    crossings: Floats
+    """(crossing, 2): a measure on the moved stretches, and the one on EXISTING that it crosses."""
+    gaps: Floats
+    """(gap, 4): a range on NEW, and the two measures on EXISTING that its ends join."""
+
+
+def _find_joins(task: tuple[Block, _Added, Offset], tolerance: float) -> _Joins:
+    (square, new, old), added, offset = task
+    gaps = _gaps(square, new, old, added.edges.ranges, offset)
+    moved = added.moved
+    if not moved.count:
+        return _Joins(*np.empty((2, 0, 2)), gaps)
+    nodes, first, ends = np.unique(added.edges.ends, return_index=True, return_inverse=True)
+    stretches = Edges(moved.ranges, ends.reshape(-1, 2))
+    mapped = _Mapped(old, moved, _BEYOND_TOLERANCE * tolerance)
+    is_on_match = added.is_on_match.ravel()[first]
+    node, target = mapped.links(stretches, is_on_match, added.levels, tolerance)
+    crossing, crossed = mapped.crossings(stretches.ranges[added.levels == 0])
+    # A line that overshoots the road it ends on does not cross it as well. It does cross the
+    # other carriageway.
+    joins_at = np.full(len(nodes), np.nan, complex)
+    joins_at[node] = old.lines.at(target) @ [1, 1j]
+    on, along = moved.line_at(crossing), old.lines.direction_at(crossed)
+    way = joins_at[stretches.ends[on]] - (old.lines.at(crossed) @ [1, 1j])[:, None]
+    is_same = abs((way * along.conj()[:, None]).imag) < _SAME_JUNCTION_M
+    is_open = ~(is_same & (abs(stretches.ranges[on] - crossing[:, None]) < tolerance)).any(axis=1)
+    # The imagery may show that a mapped road is on a bridge here, though the map does not say so.
+    off_ground = LineIndex(new.lines, new.lines.ranges[new.levels != 0])
+    which, above = off_ground.near(offset.moved(moved.at(crossing), -1), _ON_ROAD_M)
+    is_open[which[_are_parallel(new.lines.direction_at(above), along[which])]] = False
+    is_open &= square.owns(old.lines.at(crossed))
+    is_owned = square.owns(old.lines.at(target))
+    links = np.column_stack([nodes[node], target])[is_owned]
+    return _Joins(links, np.column_stack([crossing, crossed])[is_open], gaps)
 
 
 class _Mapped:
     """Where the lines `moved` can join EXISTING."""
 
-    def __init__(self, layer: RoadLayer, edges: Edges, moved: MeasuredLines, reach: float) -> None:
-        self._layer, self._lines, self._edges, self._moved = layer, layer.lines, edges, moved
+    def __init__(self, layer: Roads, moved: MeasuredLines, reach: float) -> None:
+        self._layer, self._lines, self._edges, self._moved = layer, layer.lines, layer.edges, moved
         self._is_level = layer.levels == 0
         steps = moved.at(divided(moved.ranges, 2 * reach, 1000)[0].mean(axis=1))
         near = ranges_near(layer.lines, layer.lines.ranges, steps, 2 * reach)
@@ -220,15 +274,15 @@ class _Mapped:
         return np.asarray((norm(places - places[first]) <= TOUCH_M) & (is_level == is_level[first]))
 
 
-def _gaps(
-    new: RoadLayer, new_edges: Edges, old: RoadLayer, edges: Edges, changes: Changes
-) -> tuple[Floats, Floats]:
+def _gaps(square: Square, new: Roads, old: Roads, added: Floats, offset: Offset) -> Floats:
     """The short gaps in EXISTING that NEW runs through, which matching takes for noise.
 
-    Returns (gap, 2) ranges on NEW, and the measures on EXISTING that their ends are to join.
+    `added` are the ranges on NEW that matching did find. Returns the block's `_Joins.gaps`.
     """
-    ends = _gaps_in(old, edges)
-    places = changes.offset.moved(old.lines.at(ends).reshape(-1, 2), -1).reshape(-1, 2, 2)
+    new_edges, ends = new.edges, _gaps_in(square, old)
+    if not len(ends) or not len(new_edges):
+        return np.empty((0, 4))
+    places = offset.moved(old.lines.at(ends).reshape(-1, 2), -1).reshape(-1, 2, 2)
     middle, step = places.mean(axis=1), (places[:, 1] - places[:, 0]) @ [1, 1j]
     size = abs(step)
     index = LineIndex(new.lines, ranges_near(new.lines, new_edges.ranges, middle, _ON_ROAD_M))
@@ -238,8 +292,9 @@ def _gaps(
     fits = fits[argmin_by(gap[fits], norm(new.lines.at(measure[fits]) - middle[gap[fits]]))]
 
     # NEW must not stop there too, and matching must not have found the gap already.
-    stops = new_edges.ranges[np.bincount(new_edges.ends.ravel())[new_edges.ends] == 1]
-    found = divided(changes.added.ranges, _ON_ROAD_M)[0].mean(axis=1) if len(fits) else stops[:0]
+    stops = new_edges.ranges.ravel()[_dead_ends(new_edges)]
+    found = divided(added, _ON_ROAD_M)[0].mean(axis=1)
+    found = found[new.lines.holds(found)]
     distance = KDTree(new.lines.at(np.append(stops, found))).query(middle[gap[fits]])[0]
     fits = fits[distance > size[gap[fits]] / 2 + _SAME_JUNCTION_M]
     gap, measure, is_forward = gap[fits], measure[fits], turn.real[fits] > 0
@@ -248,20 +303,37 @@ def _gaps(
         limits[:, :1], limits[:, 1:]
     )
     targets = np.where(is_forward[:, None], ends[gap], ends[gap, ::-1])
-    return ranges[lengths(ranges) > 2 * TOUCH_M], targets[lengths(ranges) > 2 * TOUCH_M]
+    return np.hstack([ranges, targets])[lengths(ranges) > 2 * TOUCH_M]
 
 
-def _gaps_in(layer: RoadLayer, edges: Edges) -> Floats:
-    """(gap, 2) measures: a dead end, and the nearest place on another road that is ahead of it."""
-    lines = layer.lines
+def _gaps_in(square: Square, layer: Roads) -> Floats:
+    """(gap, 2) measures: a dead end, and the nearest place on another road that is ahead of it.
+
+    These are the gaps whose middles are in the square.
+    """
+    lines, edges = layer.lines, layer.edges
     is_road = ~layer.is_path[lines.line_at(edges.ranges[:, 0])]
     roads = edges[is_road]
-    tip = np.flatnonzero(np.bincount(roads.ends.ravel())[roads.ends.ravel()] == 1)
+    tip = _dead_ends(roads)
+    away = lines.at(roads.ranges.ravel()[tip]) @ [1, 1j] - square.centre
+    # Further out, a line only seems to end, since the block lacks the next one.
+    tip = tip[np.maximum(abs(away.real), abs(away.imag)) < square.reach]
+    if not len(tip):
+        return np.empty((0, 2))
     start, heading = _tips(lines, roads.ranges, tip)
     index = LineIndex(lines, ranges_near(lines, roads.ranges, start, _LONGEST_GAP_M))
     which, target = index.near(start, _LONGEST_GAP_M)
     source, way = roads.ranges.ravel()[tip[which]], lines.at(target) - start[which]
     fits = (way * heading[which]).sum(axis=1) > _PARALLEL_COSINE * norm(way)
+    # A way that ends on another is no dead end on the ground, even if they share no node.
+    fits &= ~np.isin(
+        which,
+        which[
+            (norm(way) <= TOUCH_M)
+            & (abs(target - source) > 2 * TOUCH_M)
+            & (layer.levels[lines.line_at(target)] == layer.levels[lines.line_at(source)])
+        ],
+    )
     line = lines.line_at(target)
     target, at_node = _to_node(edges, target)
     is_end = np.isin(target, roads.ranges.ravel()[tip])
@@ -270,7 +342,19 @@ def _gaps_in(layer: RoadLayer, edges: Edges) -> Floats:
     fits &= norm(lines.at(target) - start[which]) > 2 * TOUCH_M
     fits = np.flatnonzero(fits)[argmin_by(which[fits], norm(way[fits]))]
     # Two dead ends that face each other are one gap.
-    return np.unique(np.sort(np.column_stack([source[fits], target[fits]])), axis=0)
+    gaps = np.unique(np.sort(np.column_stack([source[fits], target[fits]])), axis=0)
+    places = lines.at(gaps)
+    middle, step = places.mean(axis=1), (places[:, 1] - places[:, 0]) @ [1, 1j]
+    # Nor is it a gap if a mapped road already runs there.
+    gap, measure = index.near(middle, _SAME_ROAD_M)
+    is_along = _are_parallel(lines.direction_at(measure), step[gap] / abs(step[gap]))
+    is_along &= norm(lines.at(measure) - middle[gap]) < abs(step[gap]) / 4
+    return np.asarray(gaps[square.owns(middle) & ~np.isin(np.arange(len(gaps)), gap[is_along])])
+
+
+def _dead_ends(edges: Edges) -> Ints:
+    """The ends, numbered two to an edge, that no other of these edges shares."""
+    return np.flatnonzero(~pd.Index(edges.ends.ravel()).duplicated(keep=False))
 
 
 def _tips(lines: MeasuredLines, ranges: Floats, tip: Ints) -> tuple[Floats, Floats]:
@@ -290,16 +374,3 @@ def _to_node(edges: Edges, measures: Floats) -> tuple[Floats, Bools]:
     nearer = np.where(measures - start < end - measures, start, end)
     is_near = abs(nearer - measures) < _SAME_JUNCTION_M
     return np.where(is_near, nearer, measures), is_near
-
-
-def _cut(lines: MeasuredLines, edges: Edges, measures: Floats, nodes: Ints) -> tuple[Edges, Ints]:
-    """As `cut_at_nodes`, for edges that have nodes already and gain these."""
-    stops, first = np.unique(edges.ranges, return_index=True)
-    is_fixed = np.arange(len(stops) + len(nodes)) < len(stops)
-    nodes = np.append(edges.ends.ravel()[first], nodes)
-    return cut_at_nodes(lines, np.append(stops, measures), nodes, is_fixed)
-
-
-def _to_first(group: Ints) -> Ints:
-    """Links from each node to the first of its group."""
-    return np.column_stack([np.arange(len(group)), np.unique(group, return_index=True)[1][group]])

@@ -15,12 +15,12 @@ from scipy.sparse import csr_array, vstack
 from scipy.spatial import KDTree
 
 from tiledroads.assess.measured import batches
-from tiledroads.jobs.compare.blocks import (
-    Block,
-    Blocks,
+from tiledroads.jobs.compare.blocks import Block, Blocks, Square, run_tasks
+from tiledroads.jobs.compare.segments import (
     Complex,
     as_xy,
     parallel_pairs,
+    segments_in,
     side_by_side,
     tree_of,
 )
@@ -33,7 +33,7 @@ _MOST_STEPS = 20
 _AGREEMENT_M = 1.5
 _SCENE_WEIGHT_M = 200.0  # The whole scene's vote counts as this much road nearby.
 _RELUCTANCE = 0.01  # The share of its votes that a shift loses for each metre of its length.
-_CELLS_AT_ONCE = 1000
+_CELLS_AT_ONCE = 250
 _BLEND_M = 3 * _CELL_M
 
 
@@ -50,7 +50,7 @@ class Offset:
     def between(cls, blocks: Blocks, most: float) -> Self:
         """Estimate it, up to `most` metres."""
         bins = np.linspace(-most, most, 2 * min(int(np.ceil(most)), _MOST_STEPS) + 1)
-        counted = list(blocks.map(partial(_votes, bins=bins))) if most else []
+        counted = list(run_tasks(blocks.engine, partial(_votes, bins=bins), blocks)) if most else []
         if not sum(len(places) for places, _ in counted):
             return cls(np.zeros(1, complex), np.zeros(1, complex))
         places = np.concatenate([places for places, _ in counted])
@@ -72,7 +72,9 @@ class Offset:
             return csr_array((weight, (near["i"], near["j"])), shape) @ votes
 
         choose = partial(_winners, support=support, overall=overall, keenness=keenness)
-        best = blocks.each(choose, map(votes_around, range(0, len(places), _CELLS_AT_ONCE)))
+        best = run_tasks(
+            blocks.engine, choose, map(votes_around, range(0, len(places), _CELLS_AT_ONCE))
+        )
         order = np.argsort(places)  # Then nothing shows which block a cell came from.
         return cls(places[order], shifts[np.concatenate(list(best))][order])
 
@@ -90,9 +92,9 @@ class Offset:
         """(point, 2) places in NEW as places in EXISTING, or with a `sign` of -1 the other way."""
         return points + sign * as_xy(self.at(points @ np.array([1, 1j])))
 
-    def around(self, block: Block) -> "Offset":
+    def around(self, square: Square) -> "Offset":
         """The same, but good only in and near this block, and small enough to send with it."""
-        centre, reach = as_xy(np.array([block.centre]))[0], block.reach + _BLEND_M
+        centre, reach = as_xy(np.array([square.centre]))[0], square.reach + _BLEND_M
         cells = self._tree.query_ball_point(centre, reach, p=np.inf, return_sorted=True) or [0]
         return Offset(self.places[cells], self.shifts[cells])
 
@@ -110,8 +112,8 @@ def _votes(block: Block, bins: Floats) -> tuple[Complex, csr_array]:
 
     A row holds metres of road, by direction and by the distance across to a parallel road.
     """
-    new, existing = block.segments()
-    new = new[block.owns(new)]
+    new, existing = (segments_in(block.square, roads) for roads in (block.new, block.existing))
+    new = new[block.square.owns(as_xy(new.middle))]
     cell, corners = pd.factorize(np.floor(as_xy(new.middle) / _CELL_M) @ [1, 1j])
     pairs = side_by_side(new, existing, *parallel_pairs(new, existing, bins[-1]), bins[-1])
     along, half = pairs.middle.real, abs(pairs.step.real) / 2

@@ -4,6 +4,8 @@ import logging
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import numpy as np
+
 from tiledroads.assess.noding import without_repeats
 from tiledroads.engine.cluster import engine_for
 from tiledroads.engine.run import Engine
@@ -14,15 +16,19 @@ from tiledroads.geo.storage.paths import short_name
 from tiledroads.geo.vectors.formats import file_and_layer
 from tiledroads.geo.vectors.layers import SUFFIXES
 from tiledroads.jobs.compare import review
-from tiledroads.jobs.compare.changes import find_changes
+from tiledroads.jobs.compare.blocks import Blocks, Partition, Side
+from tiledroads.jobs.compare.changes import find_changes, is_near
 from tiledroads.jobs.compare.comparison import Comparison, check_editable
-from tiledroads.jobs.compare.inputs import RoadLayer, edges_of, read_area, read_both
+from tiledroads.jobs.compare.inputs import RoadLayer, read_area, read_both
+from tiledroads.jobs.compare.junctions import edges_of
 from tiledroads.jobs.compare.merging import find_candidates, merge
 from tiledroads.jobs.compare.options import COMPARISON_FILES, TASK_FILES, CompareOptions
 from tiledroads.jobs.compare.ranking import rank_roads
+from tiledroads.jobs.compare.segments import halo_for
 from tiledroads.jobs.compare.tables import Outcome
 from tiledroads.jobs.driver import check_outputs, timed
 from tiledroads.jobs.saving import protect_inputs
+from tiledroads.kernels.arrays import Ints
 from tiledroads.options import flag, takes
 from tiledroads.version import VERSION
 
@@ -58,7 +64,7 @@ def compare(options: CompareOptions) -> Comparison:
         about = {"version": VERSION, "options": settings, "sources": list(map(short_name, files))}
         result = Comparison(outcome.layers(), outcome.totals(), about, outcome)
         protect_inputs(result, options, [*files, *rasters])
-        if not result.totals["matched_km"] and len(new.ids) and len(old.ids):
+        if not result.totals["matched_km"] and len(new) and len(old):
             logging.getLogger("tiledroads").warning(
                 "No road matches. Check the CRS of each layer, or raise --max-offset."
             )
@@ -96,6 +102,20 @@ def _read(options: CompareOptions) -> tuple[RoadLayer, RoadLayer]:
     return new, old
 
 
+def _in_blocks(
+    new: RoadLayer, old: RoadLayer, options: CompareOptions, engine: Engine
+) -> tuple[Blocks, Ints | None]:
+    """Both layers with their edges, and the ids that EXISTING gives its nodes, if it has any."""
+    halo = halo_for(options.max_offset + options.tolerance)
+    with ThreadPoolExecutor(2) as both:
+        ours, theirs = both.map(lambda layer: Partition(layer, halo), (new, old))
+    found = edges_of(ours, engine, join_crossings=options.join_crossings)[0]
+    new_side = Side(ours, without_repeats(found, new.lines), np.ones(len(new), bool))
+    mapped, own_ids = edges_of(theirs, engine, join_crossings=options.join_crossings)
+    old_side = Side(theirs, mapped, is_near(old, new, halo))  # The map may be of a whole country.
+    return Blocks(new_side, old_side, engine), own_ids
+
+
 def _compare(
     new: RoadLayer,
     old: RoadLayer,
@@ -107,14 +127,14 @@ def _compare(
     crs = parse_crs(options.crs, "--crs") if options.crs else None
     if crs is not None and (old.crs is None or not (crs.is_projected or crs.is_geographic)):
         raise InputError(f"The layers cannot be placed in {crs.name}. Leave out --crs.")
-    with timed(timings, "junctions"), ThreadPoolExecutor(1) as beside:
-        noding = beside.submit(edges_of, old, join_crossings=options.join_crossings)
-        found = without_repeats(edges_of(new, join_crossings=options.join_crossings)[0], new.lines)
-        mapped, own_ids = noding.result()
+    with timed(timings, "junctions"):
+        blocks, own_ids = _in_blocks(new, old, options, engine)
     with timed(timings, "match"):
-        changes = find_changes(new, found, old, mapped, options, engine)
+        changes = find_changes(blocks, options)
+        candidates = find_candidates(blocks, changes, options.tolerance)
+    mapped = blocks.existing.edges
+    del blocks  # With its temporary files, and the edges of NEW.
     with timed(timings, "rank and merge"):
-        candidates = find_candidates(new, found, old, mapped, changes, options.tolerance)
         ranking = rank_roads(new, mapped, changes, candidates)
         fingerprint = review.fingerprint(new, old, candidates, ranking)
         if decisions is None:

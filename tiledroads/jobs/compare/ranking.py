@@ -95,7 +95,7 @@ def evidence(new: RoadLayer, changes: Changes, found: Candidates) -> Floats:
     return np.column_stack(
         [
             np.ones(len(added)),
-            np.log(_percentiles(new, changes.matched, line).clip(1e-3)),
+            np.log(_percentiles(new, changes.matched_m, line).clip(1e-3)),
             _is_dead_end(added, is_anchor),
             is_island,
             (inferred_m / metres.clip(1)).clip(0, 1),
@@ -104,17 +104,19 @@ def evidence(new: RoadLayer, changes: Changes, found: Candidates) -> Floats:
     )
 
 
-def _percentiles(new: RoadLayer, matched: Floats, line: Ints) -> Floats:
+def _percentiles(new: RoadLayer, matched_m: Floats, line: Ints) -> Floats:
     """For some lines of NEW, the share of its matched length that has no more confidence.
 
     Matched roads are known to be real, so they show what confidence a real road gets from this
     model on this imagery. Where there are few, confidences from 0.5 to 1 stand in for them.
     """
     confidence = new.numbers("confidence", np.nan)
-    known = confidence[new.lines.line_at(matched[:, 0])]
-    order = np.argsort(known)[: np.isfinite(known).sum()]
-    metres = np.append(0, lengths(matched)[order].cumsum())
-    below = metres[known[order].searchsorted(confidence[line], "right")]
+    levels, level = np.unique(confidence[line], return_inverse=True)
+    is_known = np.isfinite(confidence)
+    metres = sum_by(
+        levels.searchsorted(confidence[is_known]), matched_m[is_known], len(levels) + 1
+    ).cumsum()
+    below = metres[level]
     prior = (2 * confidence[line] - 1).clip(0, 1)
     return np.asarray((below + _PRIOR_M * prior) / (metres[-1] + _PRIOR_M))
 

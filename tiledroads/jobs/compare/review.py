@@ -15,7 +15,7 @@ import jinja2
 import numpy as np
 import shapely
 
-from tiledroads.assess.measured import batches, lengths, linestrings, ranges_near
+from tiledroads.assess.measured import batches, divided, lengths, linestrings, ranges_near
 from tiledroads.engine.run import Engine
 from tiledroads.engine.sample import fit_stretch, sample_windows
 from tiledroads.errors import InputError
@@ -24,7 +24,7 @@ from tiledroads.geo.crs import reproject
 from tiledroads.geo.grid import pixel_size
 from tiledroads.geo.rasters.mosaic import Mosaic
 from tiledroads.geo.storage.tables import read_text
-from tiledroads.jobs.compare.changes import NEW, NOT_MAPPED_AREA, STATUSES
+from tiledroads.jobs.compare.changes import NEW, NOT_MAPPED_AREA, REVIEW_M, STATUSES
 from tiledroads.jobs.compare.comparison import Comparison
 from tiledroads.jobs.compare.inputs import RoadLayer
 from tiledroads.jobs.compare.merging import Candidates
@@ -37,6 +37,9 @@ from tiledroads.options import SceneOptions
 from tiledroads.report import pictures, text
 from tiledroads.report.content import CloseUp, Legend, Report, Table
 from tiledroads.report.page import render
+
+Drawing = list[list[float]]
+"""The (x, y) vertices of a line, in pixels from the corner of its picture."""
 
 MOST_ROADS = 1000
 """On one review page. The next run with --decisions shows those that are left."""
@@ -87,7 +90,7 @@ def fingerprint(new: RoadLayer, old: RoadLayer, found: Candidates, ranking: Rank
     """A hash of the two layers, and of the roads that were found in them."""
     digest = hashlib.sha256()
     for layer in (new, old):
-        digest.update(layer.osm.digest.encode() if layer.osm else layer.as_given.points.data)
+        digest.update(layer.osm.digest.encode() if layer.osm else layer.digest)
     # Rounded, since another computer may differ in the last digits.
     digest.update(np.rint(found.added.ranges).astype("<i8").tobytes())
     digest.update(ranking.road.astype("<i8").tobytes())
@@ -159,47 +162,63 @@ def _drawings(
             mosaic.grid.to_pixels(reproject(points, new.plane, mosaic.grid.crs)), owner
         )
 
-    found = on_grid(*new.lines.cut(added.ranges))
-    middles = new.lines.at(added.ranges[np.isin(ranking.road, shown)].mean(axis=1))
-    near = ranges_near(old.lines, old.lines.ranges, middles, 1500)
-    points, owner = old.lines.cut(near)
-    mapped = on_grid(outcome.changes.offset.moved(points, -1), owner)
-    line = old.lines.line_at(near[:, 0])
-    names, is_path = old.texts("name", line), old.is_path[line]
-    found_index, mapped_index = shapely.STRtree(found), shapely.STRtree(mapped)
+    is_shown = np.isin(ranking.road, shown)
+    road_of, own_lines = ranking.road[is_shown], on_grid(*new.lines.cut(added.ranges[is_shown]))
+    margin = _AROUND_ROAD_M / mosaic.grid.resolution
+    boxes = [
+        _box_round(shapely.get_coordinates(own_lines[road_of == road]), margin, square=True)
+        for road in shown
+    ]
+    windows = shapely.STRtree([shapely.box(*box) for box in boxes])
+    steps = new.lines.at(divided(added.ranges[is_shown], _AROUND_ROAD_M)[0].mean(axis=1))
 
-    boxes, roads = [], []
-    for road in shown.tolist():
-        is_own = ranking.road == road
-        margin = _AROUND_ROAD_M / mosaic.grid.resolution
-        box = _box_round(shapely.get_coordinates(found[is_own]), margin, square=True)
-        others = found_index.query(shapely.box(*box))
-        existing = [
-            {"points": points, "name": text.legible(names[at], 60), "isPath": bool(is_path[at])}
-            for at in np.sort(mapped_index.query(shapely.box(*box)))
-            for points in _in_window(mapped[at], box)
-        ]
-        boxes.append(box)
-        roads.append(
-            {
-                "id": road + 1,
-                "rank": int(ranking.rank[road]),
-                "likelihood": float(ranking.likelihood[road]),
-                "metres": round(float(lengths(added.ranges[is_own]).sum())),
-                "links": int(ranking.links[road]),
-                "closesGap": bool(outcome.candidates.closes_gap[is_own].any()),
-                "size": box.shape[::-1],
-                "lines": _in_window(found[is_own], box),
-                "others": _in_window(found[others[~is_own[others]]], box),
-                "existing": existing,
-            }
+    def in_windows(layer: RoadLayer, ranges: Floats) -> Iterator[tuple[int, float, Drawing]]:
+        """The window, starting measure and drawing of each part of the ranges that is in one."""
+        near = ranges_near(layer.lines, ranges, steps, REVIEW_M)
+        for batch in batches(len(near)):
+            points, owner = layer.lines.cut(near[batch])
+            lines = on_grid(
+                outcome.changes.offset.moved(points, -1) if layer is old else points, owner
+            )
+            line, window = windows.query(lines, "intersects")
+            simple = shapely.simplify(lines[line], 0.3)
+            for shape, start, at in zip(simple, near[batch][line, 0], window.tolist(), strict=True):
+                yield from ((at, start, part) for part in _in_window(shape, boxes[at]))
+
+    roads: list[dict[str, Any]] = [
+        {
+            "id": road + 1,
+            "rank": int(ranking.rank[road]),
+            "likelihood": float(ranking.likelihood[road]),
+            "metres": round(float(lengths(added.ranges[is_shown][road_of == road]).sum())),
+            "links": int(ranking.links[road]),
+            "closesGap": bool(outcome.candidates.closes_gap[is_shown][road_of == road].any()),
+            "size": box.shape[::-1],
+            "lines": _in_window(shapely.simplify(own_lines[road_of == road], 0.3), box),
+            "others": [],
+            "existing": [],
+        }
+        for road, box in zip(shown.tolist(), boxes, strict=True)
+    ]
+    order = np.argsort(added.ranges[:, 0])
+    starts = added.ranges[order, 0]
+    for window, start, points in in_windows(new, added.ranges[order]):
+        if ranking.road[order[starts.searchsorted(start, "right") - 1]] != shown[window]:
+            roads[window]["others"].append(points)
+    mapped = list(in_windows(old, old.lines.ranges()))
+    line = old.lines.line_at(np.array([start for _, start, _ in mapped]))
+    for (window, _, points), name, is_path in zip(
+        mapped, old.texts("name", line), old.is_path[line].tolist(), strict=True
+    ):
+        roads[window]["existing"].append(
+            {"points": points, "name": text.legible(name, 60), "isPath": is_path}
         )
     return boxes, roads
 
 
-def _in_window(lines: Any, box: Box) -> list[list[list[float]]]:
+def _in_window(lines: Any, box: Box) -> list[Drawing]:
     """The parts of (row, column) lines that are in `box`, as (x, y) from its corner."""
-    parts = shapely.get_parts(shapely.clip_by_rect(shapely.simplify(lines, 0.3), *box))
+    parts = shapely.get_parts(shapely.clip_by_rect(lines, *box))
     points = (shapely.get_coordinates(part) - box.corner for part in parts if not part.is_empty)
     return [each[:, ::-1].round(1).tolist() for each in points]
 
@@ -219,12 +238,13 @@ def overview_page(outcome: Outcome, result: Comparison, timings: dict[str, float
     changes, new, old, totals = outcome.changes, outcome.new, outcome.old, result.totals
     moved, ranking = outcome.candidates.moved, outcome.ranking
     # The imagery's area is the subject, though the map may be of a country.
-    subject = (new if len(new.ids) else old).lines.points
+    subject = (new if len(new) else old).bounds
+    subject = subject[np.isfinite(subject).all(axis=1)]
     extent = _box_round(subject @ _TO_GRID, _MARGIN_M, square=False)
 
     def lines() -> Iterator[tuple[Any, Floats]]:
         for measured, ranges, status in (
-            (old.lines, changes.mapped, changes.status),
+            *((old.lines, part.ranges, part.status) for part in changes.mapped),
             (new.lines, changes.unmapped, np.full(len(changes.unmapped), NOT_MAPPED_AREA)),
             (moved, moved.ranges, np.full(len(ranking.road), NEW)),
         ):
