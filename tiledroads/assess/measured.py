@@ -148,6 +148,8 @@ class LineIndex:
 
 def ranges_near(lines: HasMeasures, ranges: Floats, points: Floats, reach: float = 1.0) -> Floats:
     """The parts of `ranges` that may be within `reach` of the points: all that an index needs."""
+    if not len(points):
+        return ranges[:0]
     tree, found = KDTree(points, balanced_tree=False), []
     for batch in batches(len(ranges)):
         pieces = divided(ranges[batch], _INDEXED_M, _MOST_PIECES)[0]
@@ -164,9 +166,11 @@ def linestrings(points: Floats, owner: Ints) -> Lines:
 
 
 def first_and_last(group: Ints) -> Ints:
-    """The (group, 2) indices at which each run of equal, non-negative numbers starts and ends."""
-    first = np.flatnonzero(np.diff(group, prepend=-1))
-    return np.column_stack([first, np.append(first, len(group))[1:] - 1])
+    """The (group, 2) indices at which each run of equal numbers starts and ends."""
+    if not len(group):
+        return np.empty((0, 2), np.int64)
+    bounds = np.concatenate([[0], np.flatnonzero(group[1:] != group[:-1]) + 1, [len(group)]])
+    return np.column_stack([bounds[:-1], bounds[1:] - 1])
 
 
 def with_next(indices: Ints) -> Ints:

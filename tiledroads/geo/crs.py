@@ -16,6 +16,7 @@ from tiledroads.errors import InputError
 from tiledroads.kernels.arrays import Floats, Ints, norm, sum_by
 
 WGS84 = CRS("EPSG:4326")
+_SHORT_STEP_DEGREES = 0.01
 _SITE_METRES = CRS('LOCAL_CS["Site grid",UNIT["metre",1]]')
 
 
@@ -94,7 +95,19 @@ def _step_lengths(points: Floats, crs: CRS | None) -> Floats:
         return norm(np.diff(points, axis=0)) * _metres_in_unit(crs)
     geod = crs.get_geod()
     assert geod is not None
-    return np.asarray(geod.line_lengths(*to_degrees(points, crs).T.copy()))
+    longitude, latitude = to_degrees(points, crs).T
+    east, north = np.diff(longitude), np.diff(latitude)
+    # The ellipsoid's radii at the middle of a short step give its length to a part in 10**8, and
+    # ten times as fast as the general solution.
+    cosine = np.cos(np.radians(latitude[:-1] + north / 2))
+    flatness = 1 - geod.es * (1 - cosine**2)
+    squared = ((east * cosine) ** 2 + (north * (1 - geod.es) / flatness) ** 2) / flatness
+    metres = np.radians(geod.a * np.sqrt(squared))
+    far = np.flatnonzero(~(np.maximum(abs(east), abs(north)) < _SHORT_STEP_DEGREES))
+    if len(far):
+        ends = longitude[far], latitude[far], longitude[far + 1], latitude[far + 1]
+        metres[far] = geod.inv(*ends)[2]
+    return np.asarray(metres)
 
 
 def check_on_globe(points: Floats, crs: CRS | None, name: str) -> None:

@@ -23,11 +23,11 @@ from tiledroads.kernels.arrays import Bools, Floats, Ints, spans
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-BLOCK_M = 4000.0
+BLOCK_M = 6000.0
 """A multiple of the offset's cells, and at least `_PIECE_M` and two halos."""
 _PIECE_M = 500.0
 _LONGEST_M = 5e6
-_TASKS_FOR_EACH_THREAD = 8
+_TASKS_FOR_EACH_THREAD = 6
 _TASKS_FOR_A_CLUSTER = 128
 
 

@@ -93,7 +93,7 @@ def _match_block(task: tuple[Block, Offset], tolerance: float) -> tuple[Starts, 
     block, offset = task
     found, mapped = (segments_in(block.square, roads) for roads in (block.new, block.existing))
     owned = [block.square.owns(as_xy(segments.middle)) for segments in (found, mapped)]
-    found = replace(found, middle=found.middle + offset.at(found.middle))
+    found = replace(found, middle=found.middle + offset.roughly_at(found.middle))
     new, old = _Samples.of(found), _Samples.of(mapped)
     one, other = parallel_pairs(found, mapped, tolerance)
     new_gap, on_old = _nearest(

@@ -18,6 +18,7 @@ from tiledroads.assess.measured import batches
 from tiledroads.jobs.compare.blocks import Block, Blocks, Square, run_tasks
 from tiledroads.jobs.compare.segments import (
     Complex,
+    as_complex,
     as_xy,
     parallel_pairs,
     segments_in,
@@ -34,6 +35,7 @@ _AGREEMENT_M = 1.5
 _SCENE_WEIGHT_M = 200.0  # The whole scene's vote counts as this much road nearby.
 _RELUCTANCE = 0.01  # The share of its votes that a shift loses for each metre of its length.
 _CELLS_AT_ONCE = 250
+_ROUGH_M = _CELL_M / 2
 _BLEND_M = 3 * _CELL_M
 
 
@@ -87,6 +89,11 @@ class Offset:
             weight[:, 1:] *= distance[:, 1:] < _BLEND_M
             found.append((weight * self.shifts[cell]).sum(axis=1) / weight.sum(axis=1))
         return np.concatenate(found)
+
+    def roughly_at(self, points: Complex) -> Complex:
+        """As `at`, but faster for many points: those that are close together share a shift."""
+        code, cells = pd.factorize(as_complex(np.floor(as_xy(points) / _ROUGH_M)))
+        return np.asarray(self.at((cells + 0.5 + 0.5j) * _ROUGH_M)[code])
 
     def moved(self, points: Floats, sign: int = 1) -> Floats:
         """(point, 2) places in NEW as places in EXISTING, or with a `sign` of -1 the other way."""
