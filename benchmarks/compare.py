@@ -102,21 +102,22 @@ def street_grid(edges: int) -> gpd.GeoDataFrame:
 
 
 def cost(edges: int) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        new, existing, output = (Path(folder, f"{name}.gpkg") for name in ("new", "old", "out"))
-        grid = street_grid(round(edges / (1 - DELETED)))
-        grid.to_file(new, SPATIAL_INDEX="NO")
-        outdated(grid, 0)[0].to_crs(4326).to_file(existing, SPATIAL_INDEX="NO")
-        count, kilometres = len(grid), grid.length.sum() / 1000
-        del grid
-        used = cost_of(sys.executable, "-m", "tiledroads", "compare", new, existing, "-o", output)
-    print(
-        "| Edges in NEW | Edges in EXISTING | Road in NEW | Time | Memory |\n|---|---|---|---|---|"
-    )
-    print(
-        f"| {count:,} | {edges:,} | {kilometres:,.0f} km "
-        f"| {used.seconds:.0f} s | {used.gigabytes:.1f} GB |"
-    )
+    """Print the time and memory for a tenth of this many edges, and for all of them."""
+    print("| Edges in NEW | Edges in EXISTING | Road in NEW | Time | Memory |")
+    print("|---|---|---|---|---|")
+    for size in (edges // 10, edges):
+        with tempfile.TemporaryDirectory() as folder:
+            new, old, output = (Path(folder, f"{name}.gpkg") for name in ("new", "old", "out"))
+            grid = street_grid(round(size / (1 - DELETED)))
+            grid.to_file(new, SPATIAL_INDEX="NO")
+            outdated(grid, 0)[0].to_crs(4326).to_file(old, SPATIAL_INDEX="NO")
+            count, kilometres = len(grid), grid.length.sum() / 1000
+            del grid
+            used = cost_of(sys.executable, "-m", "tiledroads", "compare", new, old, "-o", output)
+        print(
+            f"| {count:,} | {size:,} | {kilometres:,.0f} km "
+            f"| {used.seconds:.0f} s | {used.gigabytes:.2f} GB |"
+        )
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """What `compare` calls new, and the network that it makes."""
 
+import pickle
+
 import geopandas as gpd
 import networkx as nx
 import numpy as np
@@ -104,6 +106,23 @@ def test_a_map_may_reach_the_far_side_of_the_globe():
     )
 
 
+@pytest.mark.parametrize("is_split", [False, True])
+def test_lines_in_degrees_may_cross_longitude_180(is_split):
+    parts = [[(179.997, -17), (-179.997, -17)]]
+    if is_split:
+        parts = [[(179.997, -17), (180, -17)], [(-180, -17), (-179.997, -17)]]
+    added = [[(-179.999, -17), (-179.999, -16.998)], [(-179.999, -16.998), (179.999, -16.998)]]
+    existing, new = (
+        gpd.GeoSeries(map(shapely.LineString, lines), crs=4326) for lines in (parts, parts + added)
+    )
+    result = tiledroads.compare(new, existing)
+    assert (metres(result, "new"), metres(result, "matched")) == pytest.approx((434, 639), abs=2)
+    assert nx.is_tree(graph_of(result.edges))
+    for lines in (result.edges, result.changes):
+        assert lines["length_m"].sum() == pytest.approx(434 + 639, abs=3)
+        assert (lines.bounds["maxx"] - lines.bounds["minx"]).max() < 0.01
+
+
 def test_the_offset_is_local():
     west, east = blocks(5), np.add(blocks(5, seed=1), (2000, 0))
     existing = layer([*np.add(west, (14, 9)), *np.add(east, (-13, -10))])
@@ -201,15 +220,23 @@ def test_rank_rises_with_confidence_length_and_what_a_road_connects():
 def test_batches_blocks_and_workers_do_not_show(monkeypatch):
     streets = blocks(18)
     kept = np.random.default_rng(0).random((2, len(streets))) < 0.8
-    new, existing = layer(streets[kept[0]]), layer(streets[kept[1]] * 1.003, (4, 5))
+    mapped = streets[kept[1]] * 1.003
+    mapped[::9, 1] = mapped[::9, 1] * 0.9 + mapped[::9, 0] * 0.1  # Gaps to close.
+    across = [[(0, y), (2500, y + 400)] for y in (310, 1490)]
+    on_across = [[(x, 280 + 0.16 * x), (x, 310 + 0.16 * x)] for x in range(70, 2500, 130)]
+    new = layer([*streets[kept[0]], *np.add(across, (0, 600))])
+    existing = layer([*mapped, *across, *on_across], (4, 5))
+    existing["name"] = existing.index.astype(str)
     whole = tiledroads.compare(new, existing)
     expected = whole.changes, whole.edges, whole.nodes
     for name in ("assess.measured.BATCH", "jobs.compare.offset._CELLS_AT_ONCE"):
         monkeypatch.setattr(f"tiledroads.{name}", 7)
     monkeypatch.setattr("tiledroads.jobs.compare.blocks.BLOCK_M", 1000.0)
+    monkeypatch.setattr("tiledroads.jobs.compare.stored._IN_MEMORY_BYTES", 1)
     parts = tiledroads.compare(new, existing, workers=1)
     for one, other in zip(expected, (parts.changes, parts.edges, parts.nodes), strict=True):
         assert one.to_wkb().equals(other.to_wkb())
+    assert pickle.loads(pickle.dumps(parts)).edges.equals(parts.edges)
 
 
 @pytest.mark.parametrize("half", [4, 7])

@@ -103,3 +103,12 @@ def test_one_layer_or_the_graph_can_be_written(tmp_path):
     result.to_file(tmp_path / "a.graphml")
     assert gpd.read_file(tmp_path / "a.geojson")["status"].tolist() == ["new", "matched"]
     assert nx.read_graphml(tmp_path / "a.graphml").number_of_edges() == 4
+
+
+@pytest.mark.parametrize("step", [0, 0.3])
+def test_ways_that_meet_without_sharing_a_node_leave_no_gap_along_a_mapped_road(step):
+    along = [[(0, 0), (300, 0)], [(300 + step, 0), (320, 0)], [(320, 0), (600, 0)]]
+    lines = [*along, [(320, -100), (320, 100)], [(280, -100), (280, 100)]]
+    existing = layer(lines, u=range(0, 10, 2), v=range(1, 10, 2))
+    result = tiledroads.compare(layer([MAIN, *lines[3:]]), existing)
+    assert metres(result, "new") <= step + 0.5

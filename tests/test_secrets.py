@@ -1,6 +1,7 @@
 """No password, token or signature of a URL is printed, logged or stored."""
 
 import logging
+import socket
 from dataclasses import fields
 from pathlib import Path
 
@@ -10,7 +11,9 @@ import shapely
 from scenes import CRS, LEFT, TOP, on_map, write
 
 from tiledroads.cli.commands import all_commands
+from tiledroads.errors import InputError
 from tiledroads.geo.storage import access
+from tiledroads.geo.storage.tables import read_text
 from tiledroads.options import flag
 
 # What each command needs, before the option under test is added.
@@ -75,3 +78,14 @@ def test_urls_that_work(run, server, caplog):
     assert b"lake.shp" in written
     assert b"SECRET" not in written
     assert "SECRET".encode("utf-32-le") not in written  # As NumPy stores text.
+
+
+def test_a_server_that_is_not_there_is_named_in_plain_words(monkeypatch):
+    monkeypatch.setattr("tiledroads.geo.storage.stores._RETRY_WAITS_S", ())
+    with socket.socket() as closed, pytest.raises(InputError) as refusal:
+        closed.bind(("127.0.0.1", 0))
+        read_text(f"http://ann:SECRET@127.0.0.1:{closed.getsockname()[1]}/speeds.csv")
+    assert str(refusal.value).endswith(
+        "speeds.csv: the server cannot be reached (it refused the connection). Check the URL."
+    )
+    assert "SECRET" not in str(refusal.value)

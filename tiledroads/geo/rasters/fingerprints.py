@@ -9,7 +9,7 @@ from tiledroads.errors import InputError, redact
 from tiledroads.geo.rasters.sources import Source
 from tiledroads.geo.storage.access import Access, is_remote
 from tiledroads.geo.storage.paths import files_behind, plain_name
-from tiledroads.geo.storage.stores import is_denied, is_store_error, locate
+from tiledroads.geo.storage.stores import cause_of, is_denied, is_store_error, locate
 
 
 def fingerprint(source: Source) -> str | None:
@@ -68,7 +68,7 @@ def _version(name: str, access: Access) -> object:
                 return None
             if getattr(error.__cause__, "status", None) == 404:  # A folder, as a Zarr store is.
                 return None
-            raise RasterioError(str(error.__cause__ or error)) from None
+            raise RasterioError(cause_of(error.__cause__ or error)) from None
         found = [info.get(key) for key in ("ETag", "etag", "Last-Modified")]
         return [*found, info.get("size")] if any(found) else None
 

@@ -133,8 +133,19 @@ def _fetch(url: str, target: Path, is_optional: bool = False) -> None:
                 target.unlink(missing_ok=True)
                 return
             if is_absent or wait is None:
-                cause = "it does not exist" if isinstance(error, FileNotFoundError) else str(error)
+                cause = (
+                    "it does not exist" if isinstance(error, FileNotFoundError) else cause_of(error)
+                )
                 raise InputError(
                     f"Cannot fetch {url}: {cause or 'it timed out'}. Check the URL."
                 ) from None
             time.sleep(wait)
+
+
+def cause_of(error: BaseException) -> str:
+    """Why a request failed. aiohttp's own words for a failed connection list its TLS settings."""
+    if (failure := getattr(error, "os_error", None)) is None:
+        return str(error)
+    is_refused = isinstance(failure, ConnectionRefusedError)
+    reason = "it refused the connection" if is_refused else failure.strerror or failure
+    return f"the server cannot be reached ({reason})"
