@@ -121,23 +121,18 @@ def _map_stretches(old: Side, stretches: Stretches, observed: Any) -> Spill[MapS
     """All of EXISTING by status. `observed` is the ground that NEW covers, or None if unknown."""
     layer, edges = old.layer, old.edges
     is_hidden = layer.is_tagged("tunnel") | layer.is_path
-    unseen, unseen_edge = (
-        each[~stretches.is_matched] for each in (stretches.edges.ranges, stretches.edge)
-    )
+    is_seen = stretches.is_matched
+    seen, seen_edge = stretches.edges.ranges[is_seen], stretches.edge[is_seen]
+    unseen, unseen_edge = stretches.edges.ranges[~is_seen], stretches.edge[~is_seen]
     is_visible = np.ones(len(unseen), bool)
     if observed is not None:
-        parts, is_visible = _split_by_area(
-            layer.lines, stretches.edges[~stretches.is_matched], observed
-        )
+        parts, is_visible = _split_by_area(layer.lines, stretches.edges[~is_seen], observed)
         unseen_edge = unseen_edge[unseen[:, 0].searchsorted(parts.ranges[:, 0], "right") - 1]
         unseen = parts.ranges
-    seen, seen_edge = (
-        each[stretches.is_matched] for each in (stretches.edges.ranges, stretches.edge)
-    )
 
     def with_status(batch: slice) -> tuple[MapStretches, Any]:
         """The stretches of these edges, and the cell of the surroundings that each is in."""
-        whole, matches = edges.ranges[batch], stretches.is_whole_match[batch]
+        whole, matches = edges[batch].ranges, stretches.is_whole_match[batch]
         is_far = ~old.is_compared[layer.lines.line_at(whole[:, 0])]
         seen_here, unseen_here = (
             slice(*edge.searchsorted([batch.start, batch.stop]))
@@ -163,7 +158,7 @@ def _weight_of_loss(ranges: Floats, edges: Floats) -> Floats:
     """From 0 to 1: high for a long range that is the whole of its edge, since trees hide a part."""
     metres = lengths(ranges)
     wholeness = (1 + (metres / lengths(edges).clip(1e-9)).clip(0, 1)) / 2
-    return wholeness * metres / (metres + _HALF_SURE_M)
+    return np.asarray(wholeness * metres / (metres + _HALF_SURE_M))
 
 
 def _with_surroundings(found: Spill[tuple[MapStretches, Any]]) -> Spill[MapStretches]:

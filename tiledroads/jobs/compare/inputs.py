@@ -241,7 +241,8 @@ def _stored(lines: Iterable[LineBatch]) -> _AsRead:
     chunks: Spill[tuple[Floats, Ints]] = Spill()
     attributes: Spill[pa.Table] = Spill()
     ids: Spill[pa.Table] = Spill()
-    counts, vertices, sample, extremes = [0], 0, [np.empty((0, 2))], [np.empty((0, 2))]
+    sample: list[Floats] = [np.empty((0, 2))]
+    extremes, counts, vertices = sample.copy(), [0], 0
     for batch in map(_with_length, lines):
         if not len(points := batch.points):
             continue
@@ -312,7 +313,8 @@ def _surroundings(layer: _AsRead) -> Any:
 def _on_plane(read: _AsRead, crs: CRS | None, plane: CRS | None) -> RoadLayer:
     on_plane: Spill[MeasuredLines] = Spill()
     as_given: Spill[MeasuredLines] = Spill()
-    starts, digest, last = [np.empty(0)], hashlib.sha256(), None
+    starts: list[Floats] = [np.empty(0)]
+    digest, last = hashlib.sha256(), None
     low, high = np.full(2, np.inf), np.full(2, -np.inf)
     for points, line in read.chunks:
         digest.update(np.ascontiguousarray(points).data)

@@ -60,15 +60,12 @@ def _by_geometry(partition: Partition, engine: Engine, join_crossings: bool) -> 
         return square, lines, layer.levels[numbers]
 
     find = partial(_find_junctions, join_crossings=join_crossings)
-    all_measures, all_nodes, all_touches = [np.empty(0)], [np.empty(0, np.int32)], [np.empty(0)]
-    count = 0
+    parts, count = [_Junctions(np.empty(0), np.empty(0, np.int32), np.empty((0, 2)))], 0
     for found in run_tasks(engine, find, map(task, partition.squares())):
-        all_measures.append(found.measures)
-        all_nodes.append(found.nodes + count)
-        all_touches.append(found.touches.ravel())
+        parts.append(found._replace(nodes=found.nodes + count))
         count += int(found.nodes.max(initial=-1)) + 1
-    measures, nodes, touches = map(np.concatenate, (all_measures, all_nodes, all_touches))
-    del all_measures, all_nodes
+    measures, nodes, touches = (np.concatenate(each).ravel() for each in zip(*parts, strict=True))
+    del parts
     nodes = nodes[np.argsort(measures)]
     measures.sort()
     is_first = np.zeros(len(measures) + 1, bool)

@@ -109,7 +109,7 @@ def find_candidates(blocks: Blocks, changes: Changes, tolerance: float) -> Candi
         return block, added, offset.around(block.square)
 
     find = partial(_find_joins, tolerance=tolerance)
-    nothing = _Joins(*np.empty((2, 0, 2)), np.empty((0, 4)))
+    nothing = _Joins(np.empty((0, 2)), np.empty((0, 2)), np.empty((0, 4)))
     joins = nothing, *run_tasks(blocks.engine, find, map(task, blocks))
     # In order, so that nothing shows the blocks.
     links, crossings, gaps = (
@@ -191,7 +191,7 @@ def _find_joins(task: tuple[Block, _Added, Offset], tolerance: float) -> _Joins:
     gaps = _gaps(square, new, old, added.edges.ranges, offset)
     moved = added.moved
     if not moved.count:
-        return _Joins(*np.empty((2, 0, 2)), gaps)
+        return _Joins(np.empty((0, 2)), np.empty((0, 2)), gaps)
     nodes, first, ends = np.unique(added.edges.ends, return_index=True, return_inverse=True)
     stretches = Edges(moved.ranges, ends.reshape(-1, 2))
     mapped = _Mapped(old, moved, _BEYOND_TOLERANCE * tolerance)

@@ -15,7 +15,14 @@ import jinja2
 import numpy as np
 import shapely
 
-from tiledroads.assess.measured import batches, divided, lengths, linestrings, ranges_near
+from tiledroads.assess.measured import (
+    HasMeasures,
+    batches,
+    divided,
+    lengths,
+    linestrings,
+    ranges_near,
+)
 from tiledroads.engine.run import Engine
 from tiledroads.engine.sample import fit_stretch, sample_windows
 from tiledroads.errors import InputError
@@ -243,11 +250,12 @@ def overview_page(outcome: Outcome, result: Comparison, timings: dict[str, float
     extent = _box_round(subject @ _TO_GRID, _MARGIN_M, square=False)
 
     def lines() -> Iterator[tuple[Any, Floats]]:
-        for measured, ranges, status in (
+        drawn: tuple[tuple[HasMeasures, Floats, Any], ...] = (
             *((old.lines, part.ranges, part.status) for part in changes.mapped),
             (new.lines, changes.unmapped, np.full(len(changes.unmapped), NOT_MAPPED_AREA)),
             (moved, moved.ranges, np.full(len(ranking.road), NEW)),
-        ):
+        )
+        for measured, ranges, status in drawn:
             for batch in batches(len(ranges)):
                 points, owner = measured.cut(ranges[batch])
                 points = points @ _TO_GRID

@@ -86,7 +86,8 @@ class StoredLines:
 
     def cut(self, ranges: Floats) -> tuple[Floats, Ints]:
         """The vertices of each range, ends included, and the range that each belongs to."""
-        points, owners = [np.empty((0, 2))], [np.empty(0, np.int64)]
+        points: list[Floats] = [np.empty((0, 2))]
+        owners = [np.empty(0, np.int64)]
         for chunk, chosen in _by_chunk(self.starts[self.first_line], ranges[:, 0]):
             found, owner = self.chunks[chunk].cut(ranges[chosen])
             points.append(found)
