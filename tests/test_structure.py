@@ -18,7 +18,7 @@ import tiledroads
 from tiledroads.demo.town import generate_town
 from tiledroads.geo.box import Box
 from tiledroads.jobs.roads.options import RoadOptions
-from tiledroads.jobs.roads.stitch import borders, cleanup, overpasses
+from tiledroads.jobs.roads.stitch import borders, cleanup, junctions, overpasses
 from tiledroads.jobs.roads.stitch.classes import CLASSES, Traits, classify, strokes
 from tiledroads.jobs.roads.stitch.graph import Graph
 from tiledroads.jobs.roads.tiles import details
@@ -134,6 +134,49 @@ def test_rungs_go_from_a_motorway_and_stay_on_a_street():
     lines = [*interchange(90)[0][:2], [(-9, 0), (9, 0)]]
     assert cleanup.without_rungs(graph_of_lines(lines, motorway=0.9)).degree.max() == 2
     assert cleanup.without_rungs(graph_of_lines(lines, motorway=0.1)).degree.max() == 3
+
+
+def test_two_forks_are_one_crossroads_only_if_the_roads_cross():
+    def forks(lines):
+        degree = junctions.merged(graph_of_lines(lines, width=14)).degree
+        return sorted(degree[degree > 2])
+
+    split = [[(-90, 0), (-4, -4), (0, -90)], [(90, 0), (4, 4), (0, 90)], [(-4, -4), (4, 4)]]
+    assert forks(split) == [4]
+    gap_in_median = [[(-6, -90), (-6, 90)], [(6, -90), (6, 90)], [(-6, 0), (6, 0)]]
+    assert forks(gap_in_median) == [3, 3]
+
+
+def test_a_roundabout_is_round_and_a_small_block_stays_square():
+    def radii(lines):
+        graph = graph_of_lines(lines)
+        on_loop = np.abs(graph.points).max(axis=1) <= 20
+        return np.hypot(*junctions.with_round_rings(graph).points[on_loop].T)
+
+    turns = np.arange(9) * np.pi / 4
+    ring = np.round([np.cos(turns), np.sin(turns)], 9).T * np.resize([20, 16], 9)[:, None]
+    assert np.ptp(radii([ring, *([corner, 5 * corner] for corner in ring[:8:2])])) < 0.01
+    block = np.array([(16, 16), (16, -16), (-16, -16), (-16, 16), (16, 16)])
+    streets = [[corner, corner * [6, 1]] for corner in block[:4]]
+    assert np.ptp(radii([block, *streets])) > 5
+
+
+def test_a_ramp_merges_at_a_shallow_angle():
+    lines = [[(0, -200), (0, 200)], [(40, -170), (7, -6), (0, 0)]]
+    graph = junctions.with_tapered_ramps(graph_of_lines(lines, motorway=0.9))
+    (fork,) = np.flatnonzero(graph.degree == 3)
+    arms = graph.directions(1)[graph.ends_at_forks([fork])[0]]
+    assert np.degrees(np.arcsin(np.abs(arms[:, 0]).max())) == pytest.approx(11.5, abs=2)
+    assert len(graph.chains) == 3
+    street = graph_of_lines(lines, motorway=0.1)
+    assert junctions.with_tapered_ramps(street) is street
+
+
+def test_a_kink_goes_from_a_straight_road_and_a_corner_stays():
+    kinked = graph_of_lines([[(0, -60), (0, -5), (3, 0), (0, 5), (0, 60)]])
+    assert np.abs(cleanup.without_kinks(kinked).points[:, 0]).max() < 1e-6
+    corner = graph_of_lines([[(0, -60), (0, 0), (60, 0)]])
+    np.testing.assert_array_equal(cleanup.without_kinks(corner).points, corner.points)
 
 
 def test_classes_follow_the_whole_road():

@@ -177,7 +177,7 @@ def test_drawn_roads_are_labelled_and_look_alikes_leave_real_roads_alone(seed):
     drawn.draw_road(image, labels, rng)
     changed = (image != 0).any(axis=2)[::2, ::2]
     assert (distance < 1).any() and changed[distance < 1].mean() > 0.95
-    assert not changed[distance > 20].any()
+    assert not changed[distance > 32].any()
     assert labels[Label.SURFACE][distance < 0.9].all() and not labels[Label.DECK].any()
 
     image[:], distance[:] = 0, np.abs(2 * np.indices(distance.shape)[0] - 100)

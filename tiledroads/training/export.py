@@ -154,8 +154,7 @@ class _Writer(fx.Interpreter):
             coding = (LOGIT_STEP, 128) if is_last else _coding(value)
             coded = self._encode(add("Add", *map(self._decode, inputs)), *coding)
         elif node.target is functional.interpolate:
-            doubled = add("Resize", self._decode(inputs[0]), "", np.array([1, 1, 2, 2], "f4"))
-            coded = self._encode(doubled, inputs[0].step, inputs[0].zero)
+            coded = inputs[0]._replace(name=self._doubled(inputs[0].name))
         else:  # The output; or the image's centring and scaling, which its coding stands for.
             coded = inputs[0]
         self._coded[node] = coded
@@ -164,15 +163,29 @@ class _Writer(fx.Interpreter):
     def _stacked(self, image: str) -> _Coded:
         """Each 4 x 4 pixels as one of 48 bands, since the kernels are fast on many bands.
 
-        SpaceToDepth does this, but takes no bytes before ONNX Runtime 1.28.
+        SpaceToDepth does this, but takes no bytes before ONNX Runtime 1.28. Two transposes that
+        each move one axis are five times as fast as one that moves several.
         """
         add = self.target.add
         rows, columns = (add("Div", add("Shape", image, start=n, end=n + 1), [4]) for n in (2, 3))
-        squares = add("Reshape", image, add("Concat", [3], rows, [4], columns, [4], axis=0))
-        squares = add("Transpose", squares, perm=[1, 3, 0, 2, 4])
+        strips = add("Reshape", image, add("Concat", [3], rows, [-1], axis=0))
+        strips = add("Transpose", strips, perm=[1, 0, 2])
+        lines = add("Reshape", strips, add("Concat", rows, [12], columns, [4], axis=0))
+        squares = add("Transpose", lines, perm=[0, 2, 1, 3])
         bands_last = add("Reshape", squares, add("Concat", [1], rows, columns, [48], axis=0))
         stacked = add("Transpose", bands_last, perm=[0, 3, 1, 2])
         return _Coded(stacked, 1 / contrast.LEVELS_PER_SIGMA, contrast.NEUTRAL, 4)
+
+    def _doubled(self, planes: str) -> str:
+        """Each pixel as 2 x 2. Resize does this, but takes ten times as long on bytes.
+
+        The convolutions run with their bands last, so the runtime drops both transposes.
+        """
+        add = self.target.add
+        bands_last = add("Transpose", planes, perm=[0, 2, 3, 1])
+        shape = add("Mul", add("Shape", bands_last), [1, 2, 2, 1])
+        doubled = add("Reshape", add("Tile", bands_last, [1, 1, 2, 2]), shape)
+        return str(add("Transpose", doubled, perm=[0, 3, 1, 2]))
 
     def _encode(self, floats: str, step: float, zero: int) -> _Coded:
         name = self.target.add("QuantizeLinear", floats, *_parameters(step, zero))

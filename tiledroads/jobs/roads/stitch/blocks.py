@@ -36,6 +36,7 @@ class BlockStitcher:
             cleanup.LONGEST_LINK_M + cleanup.LINK_DETOUR_M / 2,
             2 * cleanup.LONGEST_BRANCH_M,  # Branches go in two rounds.
             cleanup.RUNG_REACH_M,
+            junctions.REACH_M,
             borders.REACH_M,
             overpasses.REACH_M,
             16 * self.options.grid_spacing,  # Spurs, junctions and smoothing look a few nodes far.
@@ -83,6 +84,9 @@ class BlockStitcher:
             graph = borders.without_u_turns(graph)
         graph = cleanup.without_rungs(cleanup.without_weak_links(graph))
         graph = junctions.centred(junctions.merged(cleanup.without_weak_branches(graph)))
-        graph = cleanup.smoothed(cleanup.without_duplicates(graph))
+        graph = junctions.with_tapered_ramps(cleanup.without_duplicates(graph))
+        graph = cleanup.smoothed(cleanup.without_kinks(graph))
+        if options.evidence != "fcm":  # Its many small loops are roofs and yards.
+            graph = junctions.with_round_rings(graph)
         graph = cleanup.without_duplicates(borders.reaching_the_edge(graph, observed))
         return graph if options.tree else overpasses.separated(graph, observed)

@@ -7,7 +7,7 @@ import shapely
 
 from tiledroads.jobs.roads.stitch.gaps import FADING
 from tiledroads.jobs.roads.stitch.graph import Graph
-from tiledroads.kernels.arrays import norm, spans, sum_by, unit
+from tiledroads.kernels.arrays import Bools, Floats, Ints, norm, spans, sum_by, unit
 from tiledroads.kernels.graphs import components
 
 NEAR_M = 7.0
@@ -88,8 +88,9 @@ def reaching_the_edge(graph: Graph, observed: shapely.Geometry) -> Graph:
     nodes["border"][tip[grazes]] = True
 
     hits = np.isfinite(run)
-    ends, tip, base = ends[hits], tip[hits], base[hits]
-    places = points[base] + heading[hits] * np.maximum(run[hits] - _INSIDE_PX, 0)[:, None]
+    places = points[base] + heading * np.where(hits, run - _INSIDE_PX, 0).clip(0)[:, None]
+    hits &= ~_cross_a_road(graph, ends % len(chains), np.stack([points[base], places], axis=1))
+    ends, tip, base, places = ends[hits], tip[hits], base[hits], places[hits]
     # The nodes of the hook go to its base, and so become one with it.
     chain, is_start = ends % len(chains), ends < len(chains)
     owner, step = spans(chains.first[chain], chains.last[chain] - chains.first[chain] + 1)
@@ -100,6 +101,16 @@ def reaching_the_edge(graph: Graph, observed: shapely.Geometry) -> Graph:
     points[node[in_hook]] = graph.points[base[owner[in_hook]]]
     points[tip], nodes["border"][tip] = places, True
     return replace(graph, points=points, nodes=nodes)
+
+
+def _cross_a_road(graph: Graph, own: Ints, lines: Floats) -> Bools:
+    """Whether each of the (line, end, 2) `lines` crosses another, or a chain but its `own`."""
+    chains, lines = graph.chains, shapely.linestrings(lines)
+    steps = np.flatnonzero(graph.nodes["clearance"][chains.tail] < graph.pixels(FARTHEST_M))
+    roads = shapely.linestrings(graph.points[graph.edges[chains.edge[steps]]])
+    line, other = shapely.STRtree(np.append(roads, lines)).query(lines, "crosses")
+    is_other = np.append(chains.chain[steps], own)[other] != own[line]
+    return np.asarray(np.bincount(line[is_other], minlength=len(own)) > 0)
 
 
 def _sides(area: shapely.Geometry) -> np.ndarray:

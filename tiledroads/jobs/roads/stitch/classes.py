@@ -56,6 +56,10 @@ def classify(ends: Ints, traits: Traits, stroke: Traits, is_dead_end: Bools) -> 
     on_motorway = np.zeros(len(is_dead_end), bool)
     on_motorway[ends[is_motorway]] = True
     is_link = (on_motorway[ends].any(axis=1) & (width < 11) & (motorway > 0.15)) | (motorway > 0.5)
+    # Only a ramp can join what is surely a motorway, however much it looks like a street.
+    on_motorway[:] = False
+    on_motorway[ends[is_motorway & (motorway > 0.8) & (length > 500)]] = True
+    is_link |= on_motorway[ends].any(axis=1) & (traits.length_m < 800) & (width < 13)
     is_through, is_divided = length >= THROUGH_ROAD_M, (divided > 0.6) & (length > 200)
     is_wide = (width >= 15) & (length > 200)
     is_stub = is_dead_end[ends].any(axis=1) & (length < 40)

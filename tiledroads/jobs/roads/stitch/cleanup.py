@@ -86,6 +86,22 @@ def smoothed(graph: Graph) -> Graph:
     return graph.moved(node, graph.points.take(node, axis=0) + shift)
 
 
+def without_kinks(graph: Graph) -> Graph:
+    """Where a branch was dropped, the ridge still sags towards it. Put that node back in line."""
+    chains = graph.chains
+    first = np.flatnonzero(chains.chain[3:] == chains.chain[:-3])
+    a, b, node, c, d = chains.tail[first], *(chains.head[first + step] for step in range(4))
+    way = unit(graph.between(b, c))
+    across = way[:, ::-1] * [1, -1]
+    aside = (graph.between(node, b) * across).sum(axis=1)
+    is_kink = (np.abs(aside) > graph.pixels(1.2)) & (np.abs(aside) < graph.nodes["clearance"][node])
+    is_kink &= (graph.degree[a] > 1) & (graph.degree[d] > 1)  # A road's tip tells no direction.
+    for tail, head in ((a, b), (c, d)):
+        is_kink &= (unit(graph.between(tail, head)) * way).sum(axis=1) > 0.97
+    node, shift = node[is_kink], (aside[:, None] * across)[is_kink]
+    return graph.moved(node, graph.points[node] + shift)
+
+
 def without_duplicates(graph: Graph) -> Graph:
     """Nodes on one spot become one, so that no edge is of zero length or drawn twice."""
     spots = np.rint(256 * graph.points).astype(np.int64)
@@ -146,18 +162,11 @@ def without_rungs(graph: Graph) -> Graph:
     is_link &= chains.total(graph.lengths) < graph.pixels(LONGEST_RUNG_M)
     is_link &= (graph.nodes["motorway"][chains.ends] > 0.5).all(axis=1)
     is_link &= ~(graph.nodes["deck"][chains.ends] > DECK).any(axis=1)
-    if not is_link.any():
-        return graph
-    ends = chains.ends.T.ravel()
-    outward = unit(graph.between(ends, graph.along_chains(graph.pixels(_ARM_M))))
-    by_node, links = np.argsort(ends, kind="stable"), np.flatnonzero(is_link)
-    ways, is_rung = [], np.ones(len(links), bool)
-    for own in (links, links + len(chains)):
-        arms = by_node[np.searchsorted(ends[by_node], ends[own])[:, None] + np.arange(3)]
-        one, other = outward[arms[arms != own[:, None]].reshape(-1, 2).T]
-        is_rung &= (one * other).sum(axis=1) < -_STRAIGHT_COSINE
-        ways.append(unit(one - other))
-    is_link[links] = is_rung & (np.abs((ways[0] * ways[1]).sum(axis=1)) > _STRAIGHT_COSINE)
+    links = np.flatnonzero(is_link)
+    one, other = graph.arms_beside(links, graph.pixels(_ARM_M))
+    is_through, ways = (one * other).sum(axis=2) < -_STRAIGHT_COSINE, unit(one - other)
+    are_parallel = np.abs((ways[0] * ways[1]).sum(axis=1)) > _STRAIGHT_COSINE
+    is_link[links] = is_through.all(axis=0) & are_parallel
     return graph.without_chains(is_link)
 
 

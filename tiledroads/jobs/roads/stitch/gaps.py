@@ -53,7 +53,8 @@ def with_bridges(graph: Graph, max_gap: float, *, loops: bool) -> Graph:
         limit = DETOUR_RATIO * length[rejected] + graph.pixels(DETOUR_SLACK_M)
         edges = np.concatenate([graph.edges, pairs])
         chosen[rejected] = ~has_detour(graph.points, edges, len(graph.edges) + rejected, limit)
-    return graph.with_bridges(_through_roads(graph, pairs[chosen]) if loops else pairs[chosen])
+    bridges = _through_roads(graph, pairs[chosen]) if loops else pairs[chosen]
+    return graph.with_edges(bridges, are_bridges=True)
 
 
 def _through_roads(graph: Graph, bridges: Ints) -> Ints:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from tiledroads.jobs.roads.tiles.nodes import Rows
-from tiledroads.kernels.arrays import Bools, Floats, Ints, norm
+from tiledroads.kernels.arrays import Bools, Floats, Ints, norm, spans, unit
 from tiledroads.kernels.graphs import Chains, trace
 
 
@@ -66,6 +66,41 @@ class Graph:
             chains.tail[np.maximum(behind, chains.first)],
         )
 
+    def steps_up_to(self, ends: Ints, nodes: Ints) -> Ints:
+        """The steps of `chains` between some of their ends and an inner node of the same chain.
+
+        `ends` are numbered as in the result of `along_chains`.
+        """
+        chains = self.chains
+        arriving = np.zeros(len(self.nodes), np.int64)
+        arriving[chains.head] = np.arange(len(chains.head))
+        chain, is_start = ends % len(chains), ends < len(chains)
+        first = np.where(is_start, chains.first[chain], arriving[nodes] + 1)
+        last = np.where(is_start, arriving[nodes], chains.last[chain])
+        return spans(first, last + 1 - first)[1]
+
+    def directions(self, distance: float) -> Floats:
+        """In which each chain leaves its start, and then its end, measured over `distance`."""
+        return unit(self.between(self.chains.ends.T.ravel(), self.along_chains(distance)))
+
+    def ends_at_forks(self, forks: Ints) -> Ints:
+        """The three ends of chains at each node of degree 3, numbered as by `along_chains`."""
+        ends = self.chains.ends.T.ravel()
+        by_node = np.argsort(ends, kind="stable")
+        return np.asarray(by_node[np.searchsorted(ends[by_node], forks)[:, None] + np.arange(3)])
+
+    def arms_beside(self, links: Ints, distance: float) -> Floats:
+        """For chains between two forks, the `directions` of the other two roads at each fork.
+
+        They have the shape (road, fork, link, 2).
+        """
+        if not len(links):
+            return np.empty((2, 2, 0, 2))
+        own = np.append(links, links + len(self.chains))
+        arms = self.ends_at_forks(self.chains.ends[links].T.ravel())
+        others = arms[arms != own[:, None]].reshape(-1, 2).T
+        return np.asarray(self.directions(distance)[others].reshape(2, 2, -1, 2))
+
     def between(self, tails: Ints, heads: Ints) -> Floats:
         return self.points.take(heads, axis=0) - self.points.take(tails, axis=0)
 
@@ -94,11 +129,11 @@ class Graph:
         kept[self.chains.edge] = ~dropped[self.chains.chain]
         return self.keeping(kept)
 
-    def with_bridges(self, bridges: Ints) -> "Graph":
+    def with_edges(self, edges: Ints, *, are_bridges: bool = False) -> "Graph":
         return replace(
             self,
-            edges=np.concatenate([self.edges, bridges]),
-            is_bridge=np.append(self.is_bridge, np.ones(len(bridges), bool)),
+            edges=np.concatenate([self.edges, np.sort(edges, axis=1)]),
+            is_bridge=np.append(self.is_bridge, np.full(len(edges), are_bridges)),
         )
 
     def moved(self, nodes: Ints, positions: Floats) -> "Graph":

@@ -105,14 +105,9 @@ def separated(graph: Graph, observed: shapely.Geometry) -> Graph:
     if not edges:
         return graph
     graph = graph.keeping(~is_cut[graph.edges].any(axis=1))
-    return replace(
-        graph,
-        nodes=nodes,
-        points=points,
-        edges=np.concatenate([graph.edges, np.sort(edges, axis=1)]),
-        is_bridge=np.append(graph.is_bridge, np.zeros(len(edges), bool)),
-        crossings=len(graph.edges) + np.array(crossings),
-    )
+    graph = replace(graph, nodes=nodes, points=points)
+    joined = graph.with_edges(np.array(edges))
+    return replace(joined, crossings=len(graph.edges) + np.array(crossings))
 
 
 def _deck(graph: Graph) -> Floats:
