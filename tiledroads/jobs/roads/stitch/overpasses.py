@@ -104,7 +104,7 @@ def separated(graph: Graph, observed: shapely.Geometry) -> Graph:
             edges.append((port, other))
     if not edges:
         return graph
-    graph = graph.keeping(~is_cut[graph.edges].any(axis=1))
+    graph = graph.keeping(~(is_cut[graph.edges[:, 0]] | is_cut[graph.edges[:, 1]]))
     graph = replace(graph, nodes=nodes, points=points)
     joined = graph.with_edges(np.array(edges))
     return replace(joined, crossings=len(graph.edges) + np.array(crossings))
@@ -207,7 +207,7 @@ def _links(
         if can_meet[one, other] and is_free[one] and is_free[other] and added(joined(one, other)):
             is_free[[one, other]] = False
 
-    for one in np.flatnonzero(is_free):
+    for one in np.flatnonzero(is_free).tolist():
         # It passes through if it runs beside a way, or if no road crosses the ways so far.
         ways = np.array([link.way for link in links]).reshape(-1, 2)
         along = ways @ knot.inward[one]
