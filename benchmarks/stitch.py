@@ -1,34 +1,35 @@
 """The stitch and the writer, on the tile graphs of a generated country.
 
-python benchmarks/stitch.py OUT.gpkg [--edges 10000000]
+python benchmarks/stitch.py OUT.parquet [--edges 10000000]
 
 Its roads are a wavy lattice, with an active node every 11 m and a gap in one edge of fifty.
 """
 
 import argparse
 import resource
+import tempfile
 import time
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
-import shapely
-from pyproj import CRS
+from generated import GeneratedJob, placeholder
 
+from tiledroads.engine.layers import Region
 from tiledroads.geo.box import Box
-from tiledroads.geo.grid import Grid
-from tiledroads.geo.rasters.mosaic import Mosaic
-from tiledroads.geo.vectors.layers import VectorLayer
-from tiledroads.jobs.roads.network import RoadNetwork
-from tiledroads.jobs.roads.options import RoadOptions
-from tiledroads.jobs.roads.stitch.finish import join_tiles
+from tiledroads.jobs.commands import outputs_only
+from tiledroads.jobs.driver import run_job
+from tiledroads.jobs.records import coverage_record
+from tiledroads.jobs.roads.options import ExtractOptions
 from tiledroads.jobs.roads.tiles.nodes import CANDIDATE, NODE, TileGraph
 
 STEP, LINKS = 11, 6
-REGION = 96 * STEP * LINKS
 
 
 def region_graph(region: Box, extent: Box) -> TileGraph:
     """Nodes are numbered by their (row, column) in steps, so that regions agree on them."""
-    rows, columns = (np.arange(region[i] // STEP, region[i + 2] // STEP) for i in (0, 1))
+    rows, columns = (np.arange(-(-region[i] // STEP), -(-region[i + 2] // STEP)) for i in (0, 1))
     on_road = (rows[:, None] % LINKS == 0) | (columns % LINKS == 0)
     steps = np.argwhere(on_road) + np.array([rows[0], columns[0]])
 
@@ -54,29 +55,32 @@ def region_graph(region: Box, extent: Box) -> TileGraph:
     return TileGraph(nodes, np.concatenate(parts))
 
 
+def generate(extent: Box, region: Region) -> list[Any]:
+    """In place of a region's tasks."""
+    graph, core = region_graph(region.core, extent), region.core & extent
+    seen = coverage_record(core, np.ones((4, 4), np.uint8)) | {"observed": np.array([core.area])}
+    return [{"nodes": graph.nodes, "candidates": graph.candidates, **seen}]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("output")
     parser.add_argument("--edges", type=int, default=10_000_000)
     arguments = parser.parse_args()
     side = (int(np.sqrt(arguments.edges / 2)) + 2) * STEP * LINKS
-    extent, crs = Box(0, 0, side, side).moved(REGION, REGION), CRS(32633)
-    regions = list(extent.split(REGION))
-    mosaic = Mosaic(Grid.with_corner(crs, (440_000, 5_500_000)), (), (extent,), crs)
-
-    def graphs_in(box: Box) -> list[TileGraph]:
-        parts = ((region & box.snapped(STEP * LINKS)) for region in regions)
-        return [region_graph(part, extent) for part in parts if part.area]
-
-    start = time.perf_counter()
-    layers, totals = join_tiles(graphs_in, regions, shapely.box(*extent), mosaic, RoadOptions())
-    stitched = time.perf_counter()
-    layers["coverage"] = VectorLayer.of("Polygon", crs, [])
-    RoadNetwork(layers, totals, {}).to_file(arguments.output, overwrite=True)
+    extent, marks = Box(0, 0, side, side).moved(512, 512), []
+    with tempfile.TemporaryDirectory() as folder, outputs_only():
+        options = ExtractOptions(
+            placeholder(Path(folder)),
+            arguments.output,
+            evidence="mask",
+            overwrite=True,
+            progress=lambda *_: marks.append(time.perf_counter()),
+        )
+        roads = run_job(GeneratedJob(options, extent, partial(generate, extent)))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-    print(totals)
-    print(f"Generating and stitching {stitched - start:.0f} s, ", end="")
-    print(f"writing {time.perf_counter() - stitched:.0f} s, peak {peak:.2f} GB")
+    print(roads.summary())
+    print(f"Stitching and writing {time.perf_counter() - marks[-1]:.0f} s, peak {peak:.2f} GB")
 
 
 if __name__ == "__main__":

@@ -119,8 +119,8 @@ def minio(folder):
 
 
 @contextmanager
-def dask_cluster(folder, workers):
-    """The scheduler's address, and a function that starts one more single-thread worker."""
+def dask_cluster(folder, workers, threads=1):
+    """The scheduler's address, a function that starts one more worker, and the workers."""
     folder.mkdir(exist_ok=True)
     dask, card = (sys.executable, "-m", "dask"), folder / "scheduler.json"
     loopback = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
@@ -131,7 +131,7 @@ def dask_cluster(folder, workers):
         address = json.loads(wait_until(lambda: card.exists() and card.read_text()))["address"]
 
         def add_worker(**options):
-            command = *dask, "worker", address, *loopback, "--nthreads", 1, "--no-nanny"
+            command = *dask, "worker", address, *loopback, "--nthreads", threads, "--no-nanny"
             return stack.enter_context(process(*command, cwd=folder, **options))
 
         yield address, add_worker, [add_worker() for _ in range(workers)]

@@ -56,6 +56,7 @@ def pieces_of(
     lengths = own.lengths * share
     drawn, inferred, evidence = (chains.total(lengths * x) for x in (1, own.inferred, own.evidence))
     sure = own.evidence >= options.threshold + SURE_SHARE * (1 - options.threshold)
+    sure[np.isin(np.flatnonzero(owned), graph.crossings)] = True  # A deck hides the lower road.
     pieces["island_sums"][:, 0] = (drawn - inferred) * graph.resolution
     pieces["island_sums"][:, 1] = chains.total(sure)
     pieces["island_sums"][:, 2] = pieces["ends"]["border"].sum(axis=1)
