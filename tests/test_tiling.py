@@ -191,7 +191,7 @@ def test_mapping_over_tiles_equals_mapping_the_whole(rows, columns, tile_size, r
 
     def tasks_of(region):
         layer = Layer.read(lambda box: data, region, halo=reach + around)
-        return gather(lambda *both: both, layer.map(placed, reach=reach, planes=1), reach=around)
+        return gather(lambda *both: both, layer.map(placed, reach=reach), reach=around)
 
     with embedded(2) as engine:
         ((_, results),) = engine.run(tasks_of, [Region(core, tile_size)])

@@ -20,7 +20,7 @@ from tiledroads.cli.commands import all_commands, as_function, with_repeated_fla
 from tiledroads.cli.terminal import LogToStderr
 from tiledroads.errors import InputError, TiledroadsError, redact, speaking_flags
 
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 """At Python's 700, the garbage collector takes a fifth of the time that the imports do."""
 
@@ -88,15 +88,22 @@ def run(arguments: list[str]) -> int:
     return 0
 
 
-def _share_one_heap() -> None:
-    """glibc keeps what a thread frees for that thread alone, which adds a fifth to the peak."""
+def _reuse_memory() -> None:
+    """Has glibc keep one heap for all threads, and in it the arrays that a tile has freed.
+
+    By default each thread keeps its own, which adds a fifth to the peak, and a tile's arrays go
+    back to the system, which then has to zero them again for the next.
+    """
     if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_ARENA_MAX, 1)
+        mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+        mallopt(_M_TRIM_THRESHOLD, 128 * 2**20)
 
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Dask owns the parallelism.
-    _share_one_heap()
+    _reuse_memory()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as for Ctrl-C.
     if code := run(sys.argv[1:]):

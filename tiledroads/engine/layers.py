@@ -1,20 +1,15 @@
 """Lazy rasters over one region, and the two things done with them: map and gather."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise, product
-from typing import TYPE_CHECKING, Any, Self
-from uuid import uuid4
+from typing import Any, Self
 
-import dask
 import numpy as np
+from dask.delayed import delayed
 from numpy.typing import NDArray
 
 from tiledroads.geo.box import Box
-from tiledroads.kernels.arrays import Bytes, round_up
-
-if TYPE_CHECKING:
-    import dask.array as da
+from tiledroads.kernels.arrays import Bytes
 
 ALIGN = 64
 """Tiles start on multiples of this, which the model's stride and the contrast cells divide."""
@@ -37,74 +32,39 @@ class Region:
 
 @dataclass(frozen=True)
 class Layer:
-    """(plane, row, column) values over a region and a halo round it. Maps give bytes."""
+    """(plane, row, column) values over a region and a halo round it, yet to be computed."""
 
-    array: "da.Array | NDArray[Any]"
+    blocks: dict[Box, Task]
+    """Boxes that cover it without overlap, and the task that gives the values of each."""
     region: Region
     halo: int
 
     @classmethod
+    def of(cls, values: NDArray[Any], region: Region, *, halo: int) -> Self:
+        """A layer of values that are in memory. It can be computed once."""
+        # A graph keeps its arguments to the end, but lets a task's result go after its last use.
+        handed_over = delayed([values].pop, pure=False, traverse=False)()
+        return cls({region.core.grown(halo): handed_over}, region, halo)
+
+    @classmethod
     def read(cls, read: Callable[[Box], NDArray[Any]], region: Region, *, halo: int) -> Self:
         """Read a region and its halo now, on this thread, so that no tile waits for a server."""
-        return cls(read(region.core.grown(halo)), region, halo)
+        return cls.of(read(region.core.grown(halo)), region, halo=halo)
 
-    def map(self, kernel: Callable[[Box, Bytes], Bytes], *, reach: int, planes: int) -> "Layer":
+    def map(self, kernel: Callable[[Box, Bytes], Bytes], *, reach: int) -> "Layer":
         """Run `kernel(box, block)` over overlapping tiles. The block has `reach` round the box.
 
-        Outer tiles take their overlap from the region's halo, which shrinks by as much.
+        Outer tiles take their overlap from the region's halo, which shrinks by as much. It is
+        Dask's `map_overlap`, but copies each block once at most.
         """
-        halo = self.halo - reach
-        chunks = self._chunks(reach, halo)
-        corner = self.region.core.grown(halo).corner
-        rows, columns = ([*accumulate(c, initial=at)] for c, at in zip(chunks, corner, strict=True))
-
-        def placed(block: Bytes, block_id: tuple[int, int, int]) -> Bytes:
-            _, i, j = block_id
-            return kernel(Box(rows[i], columns[j], rows[i + 1], columns[j + 1]), block)
-
-        array = _cut(self.array, self._chunks(reach, self.halo)).map_overlap(
-            placed,
-            name=uuid4().hex,
-            depth={0: 0, 1: reach, 2: reach},
-            boundary="none",
-            trim=False,
-            chunks=((planes,), *chunks),
-            meta=np.empty((0, 0, 0), np.uint8),
-        )
-        return Layer(array, self.region, halo)
-
-    def around(self, tile: Box, reach: int) -> Task:
-        """A task that gives a tile's block, with `reach` pixels on each side.
-
-        The graph is left unoptimised, so that tiles go on sharing their inputs.
-        """
-        window = self.array[:, *tile.grown(reach).within(self.region.core.grown(self.halo))]
-        if isinstance(window, np.ndarray):
-            return window
-        whole = _cut(window, [(side,) for side in window.shape[1:]])
-        return whole.to_delayed(optimize_graph=False).item()
-
-    def _chunks(self, reach: int, halo: int) -> list[tuple[int, ...]]:
-        """Dask chunk sizes down and across, with `halo` added to the outer ones.
-
-        Cuts lie on the tiles' seams, but leave no chunk thinner than the overlap: Dask would recut
-        it.
-        """
-        step = round_up(max(reach, 1), self.region.tile_size)
-        chunks = []
-        for side in self.region.core.shape:
-            cuts = [-halo, *range(step, side - max(reach, 1) + 1, step), side + halo]
-            chunks.append(tuple(end - start for start, end in pairwise(cuts)))
-        return chunks
+        core, halo = self.region.core, self.halo - reach
+        boxes = [_with_halo(tile, core, halo) for tile in self.region.tiles]
+        return Layer({box: _task(kernel, box, [self], reach) for box in boxes}, self.region, halo)
 
 
 def gather(kernel: Callable[..., Any], *layers: Layer, reach: int) -> list[Task]:
     """A task for each tile, which calls `kernel(tile, *blocks)` with `reach` round each block."""
-    task = dask.delayed(kernel, pure=False, traverse=False)  # type: ignore[attr-defined]
-    return [
-        task(tile, *(layer.around(tile, reach) for layer in layers))
-        for tile in layers[0].region.tiles
-    ]
+    return [_task(kernel, tile, layers, reach) for tile in layers[0].region.tiles]
 
 
 def tile_by_tile(
@@ -122,17 +82,32 @@ def tile_by_tile(
     return tasks
 
 
-def _cut(array: "da.Array | Bytes", chunks: list[tuple[int, ...]]) -> "da.Array":
-    """Pixels in memory are cut into views. Dask would copy them."""
-    import dask.array as da  # Slow to import, and a job that only gathers does without it.
+def _with_halo(tile: Box, core: Box, halo: int) -> Box:
+    """A tile, grown by `halo` on those sides that lie on the edge of the region's core."""
+    sides = zip(tile, core, core.grown(halo), strict=True)
+    return Box(*(outer if side == edge else side for side, edge, outer in sides))
 
-    if isinstance(array, da.Array):
-        recut: da.Array = array.rechunk((-1, *chunks), method="tasks")
-        return recut
-    name = uuid4().hex
-    rows, columns = (enumerate(pairwise(accumulate(sides, initial=0))) for sides in chunks)
-    views = {
-        (name, 0, i, j): array[:, slice(*down), slice(*across)]
-        for (i, down), (j, across) in product(rows, columns)
-    }
-    return da.Array(views, name, ((len(array),), *chunks), meta=array)
+
+def _task(kernel: Callable[..., Any], box: Box, layers: Sequence[Layer], reach: int) -> Task:
+    """The task of `kernel(box, *blocks)`, with `reach` round the block of each layer."""
+    window = box.grown(reach)
+    needed = [
+        {part: task for part, task in layer.blocks.items() if (part & window).area}
+        for layer in layers
+    ]
+    parts = [list(blocks) for blocks in needed]
+
+    def call(*values: list[NDArray[Any]]) -> Any:
+        return kernel(box, *(_joined(window, *both) for both in zip(parts, values, strict=True)))
+
+    return delayed(call, pure=False)(*(list(blocks.values()) for blocks in needed))
+
+
+def _joined(window: Box, parts: list[Box], values: list[NDArray[Any]]) -> NDArray[Any]:
+    """A window of the blocks that cover it. It is a view if one block holds it all."""
+    if len(parts) == 1:
+        return values[0][:, *window.within(parts[0])]
+    joined = np.empty((len(values[0]), *window.shape), values[0].dtype)
+    for part, block in zip(parts, values, strict=True):
+        joined[:, *(part & window).within(window)] = block[:, *(part & window).within(part)]
+    return joined

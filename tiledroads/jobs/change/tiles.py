@@ -66,8 +66,7 @@ class ChangeTiles:
     def __call__(self, region: Region) -> list[Task]:
         first, second = self._first_reach, self._second_reach
         images = Layer.read(self.read, region, halo=first + second)
-        planes = 2 + 2 * (1 + self.after.to_evidence.planes)
-        observed = images.map(self._observe, reach=first, planes=planes)
+        observed = images.map(self._observe, reach=first)
         shown = [images] if self.overview else []
         return gather(self._record, observed, *shown, reach=second)
 

@@ -67,10 +67,10 @@ class Stages:
 
     def layers(self, region: Region, view: View | None = None) -> tuple[Layer, Layer, Layer]:
         """The mask, the evidence and the imagery. The region is read, unless `view` holds it."""
-        image = Layer((view or self.view(region)).planes, region, self.halo)
+        image = Layer.of((view or self.view(region)).planes, region, halo=self.halo)
         kernel = self.cache.around(self.to_evidence) if self.cache else self.to_evidence
-        evidence = image.map(kernel, reach=self.to_evidence.reach, planes=self.to_evidence.planes)
-        return evidence.map(self.to_mask, reach=self.to_mask.reach, planes=1), evidence, image
+        evidence = image.map(kernel, reach=self.to_evidence.reach)
+        return evidence.map(self.to_mask, reach=self.to_mask.reach), evidence, image
 
 
 @dataclass(frozen=True)
