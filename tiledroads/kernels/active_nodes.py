@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tiledroads.kernels.arrays import Bools, Bytes, Ints, sum_by
+from tiledroads.kernels.arrays import Bools, Bytes, Ints
 from tiledroads.kernels.graphs import components
 from tiledroads.kernels.morphology import RING, crossings, neighbour_codes, ring_of
 
@@ -13,8 +13,18 @@ SUBPIXELS = 16
 REACH_CELLS = 6
 """Grid cells of ridge that decide a node and the nodes that it touches."""
 
-_ARMS = np.array([crossings(ring_of(code)) for code in range(256)])
-_NEIGHBOURS = np.array([code.bit_count() for code in range(256)])
+_FAR = 2**20
+"""In subpixels. No imagery lies this far before the corner of the grid."""
+
+
+def _rank(code: int) -> int:
+    """2 for a junction's pixel, 1 for a dead end's, else 0. A node lies amid its highest ranked
+    pixels, since the middle of all would cut a junction's corner and fall short of a dead end."""
+    neighbours = code.bit_count()
+    return 2 if crossings(ring_of(code)) > 2 or neighbours > 3 else int(neighbours == 1)
+
+
+_RANKS = np.array([_rank(code) for code in range(256)])
 
 
 @dataclass(frozen=True)
@@ -40,62 +50,63 @@ def find(ridge: Bools, corner: tuple[int, int], spacing: int) -> ActiveNodes:
     if not len(flat):
         nothing = np.empty((0, 2), np.int64)
         return ActiveNodes(nothing, nothing, nothing)
-    pixels = np.column_stack(np.divmod(flat, padded.shape[1])) - 1 + corner
+    pixels = np.stack(np.divmod(flat, padded.shape[1])) + np.subtract(corner, 1)[:, None]
     centres = pixels * SUBPIXELS + SUBPIXELS // 2
-    codes = neighbour_codes(padded.view(np.uint8)).ravel()[flat]
+    codes = neighbour_codes(padded.view(np.uint8)).take(flat)
 
-    pairs = _touching_pixels(flat, codes, padded.shape[1])
+    tail, head = _touching_pixels(flat, codes, padded.shape)
     cluster = _c_means(pixels, centres, spacing)
-    node = components(pairs[cluster[pairs[:, 0]] == cluster[pairs[:, 1]]], len(flat))
-    first = np.unique(node, return_index=True)[1]
+    together = np.flatnonzero(cluster[tail] == cluster[head])
+    node = components(np.stack([tail[together], head[together]]).T, len(flat))
+    first = np.flatnonzero(np.diff(np.maximum.accumulate(node), prepend=-1))
 
-    # A centroid would cut the corner of a junction and fall short of a dead end.
-    rank = np.select(
-        [(_ARMS[codes] > 2) | (_NEIGHBOURS[codes] > 3), _NEIGHBOURS[codes] == 1], [2, 1]
-    )
-    best = np.zeros(len(first), rank.dtype)
+    rank, best = _RANKS.take(codes), np.zeros(len(first), _RANKS.dtype)
     np.maximum.at(best, node, rank)
-    counted = rank == best[node]
-    position = _centroids(node[counted], centres[counted], len(first))
+    counted = np.flatnonzero(rank == best[node])
+    position = _centroids(node[counted], centres.take(counted, axis=1), len(first))
 
-    low, high = np.sort(node[pairs], axis=1).T
-    keys = np.unique((low * len(first) + high)[low != high])
-    return ActiveNodes(pixels[first], position, np.column_stack(np.divmod(keys, len(first))))
+    tail, head = node[tail], node[head]
+    keys = np.minimum(tail, head) * len(first) + np.maximum(tail, head)
+    keys = np.sort(keys.compress(tail != head))
+    touching = np.divmod(keys[np.diff(keys, prepend=-1) > 0], len(first))
+    return ActiveNodes(*map(np.column_stack, (pixels[:, first], position, touching)))
 
 
-def _touching_pixels(flat: Ints, codes: Bytes, width: int) -> Ints:
-    """(pair, 2) indices into `flat` of the ridge pixels that touch, each pair once."""
-    pairs = []
-    for bit, (row, column) in enumerate(RING[:4]):
-        has = np.flatnonzero(codes >> bit & 1)
-        pairs.append(np.column_stack([has, flat.searchsorted(flat[has] + row * width + column)]))
-    return np.concatenate(pairs)
+def _touching_pixels(flat: Ints, codes: Bytes, shape: tuple[int, ...]) -> tuple[Ints, Ints]:
+    """Indices into `flat` of the two ridge pixels of each pair that touch, each pair once."""
+    index_at = np.empty(shape, np.int32)
+    index_at.put(flat, np.arange(len(flat), dtype=np.int32))
+    tails = [np.flatnonzero(codes & (1 << bit) > 0) for bit in range(4)]
+    steps = (row * shape[1] + column for row, column in RING[:4])
+    heads = [flat[tail] + step for tail, step in zip(tails, steps, strict=True)]
+    return np.concatenate(tails), index_at.take(np.concatenate(heads))
 
 
 def _c_means(pixels: Ints, centres: Ints, spacing: int) -> Ints:
     """Move each grid node to its cell's pixels, then give each pixel to the nearest of four.
 
-    Every further round would widen the halo, and only slides the nodes along the ridge.
+    `pixels` and their `centres` are (2, pixel). Every further round would widen the halo, and
+    only slides the nodes along the ridge.
     """
     cell = pixels // spacing
-    cell -= cell.min(axis=0) - 1
-    rows, columns = cell.max(axis=0) + 2
-    home = cell[:, 0] * columns + cell[:, 1]
-    occupied, home_node = np.unique(home, return_inverse=True)
-    moved = _centroids(home_node, centres, len(occupied))
-    node_at = np.full(rows * columns, -1)
-    node_at[occupied] = np.arange(len(occupied))
+    down, right = 2 * (2 * (pixels - cell * spacing) >= spacing) - 1
+    cell -= cell.min(axis=1, keepdims=True) - 1
+    rows, columns = cell.max(axis=1) + 2
+    home = cell[0] * columns + cell[1]
+    moved = _centroids(home, centres, rows * columns)
 
-    down, right = np.where(2 * (pixels % spacing) >= spacing, 1, -1).T
-    near = node_at[
-        np.stack([home, home + right, home + down * columns, home + down * columns + right])
-    ]
-    squared = (moved[near, 0] - centres[:, 0]) ** 2 + (moved[near, 1] - centres[:, 1]) ** 2
-    squared[near < 0] = np.iinfo(squared.dtype).max
-    return np.asarray(near[squared.argmin(axis=0), np.arange(len(pixels))])
+    def squared_distance(node: Ints) -> Ints:
+        return np.asarray(np.square(moved.take(node, axis=1) - centres).sum(axis=0))
+
+    nearest, least = home, squared_distance(home)
+    for node in (home + right, home + down * columns, home + down * columns + right):
+        squared = squared_distance(node)
+        nearest, least = nearest + (node - nearest) * (squared < least), np.minimum(squared, least)
+    return nearest
 
 
 def _centroids(group: Ints, points: Ints, count: int) -> Ints:
-    """The (group, 2) mean of each group's points, rounded down."""
-    totals = sum_by(group, points, count).astype(np.int64)
-    return np.asarray(totals // np.bincount(group, minlength=count)[:, None])
+    """The (2, group) means of (2, point) points, rounded down. An empty group's lies far away."""
+    sizes = np.bincount(group, minlength=count)
+    totals = np.stack([np.bincount(group, axis, count) for axis in points])
+    return np.asarray(np.floor(totals / np.maximum(sizes, 1)) - _FAR * (sizes == 0), np.int64)

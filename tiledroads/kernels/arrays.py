@@ -32,6 +32,11 @@ def translate(plane: Bytes, table: Bytes) -> Bytes:
     return np.asarray(cv2.LUT(plane, table), np.uint8)
 
 
+def expit(logits: NDArray[Any]) -> Floats:
+    """Probabilities from logits. SciPy has this too, but is slow to import."""
+    return np.asarray(0.5 + 0.5 * np.tanh(logits / 2))
+
+
 def round_up(value: float, multiple: int) -> int:
     """The least multiple of `multiple` that is not below `value`."""
     return int(-(-value // multiple) * multiple)

@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from tiledroads.kernels.arrays import Bools, Bytes, bounds
+from tiledroads.kernels.arrays import Bools, Bytes, translate
 
 CELL_M = 4
 _CORE = 7
@@ -47,48 +47,48 @@ def cell_side(resolution: float) -> int:
     return int(2 ** np.clip(np.round(np.log2(CELL_M / resolution)), 1, 4))
 
 
-def find_cloud(image: Bytes, valid: Bools, side: int, white: int) -> Bools | None:
+def find_cloud(image: Bytes, valid: Bytes, side: int, white: int) -> Bools | None:
     """Which cells of `side` pixels are opaque cloud, or None if none is.
 
-    `image` is (3, row, column), and starts and ends on cells. `white` is the value of a white roof.
+    `image` is (3, row, column), and starts and ends on cells. `valid` is 0 where there is no
+    imagery, and `white` is the value of a white roof.
     """
-    green = _shrunk(image[1], side)
-    is_pale = cv2.erode((green >= int(_PALE * white)).view(np.uint8), _square(_CORE), borderValue=0)
+    fine = _shrunk(image[1], side // 2)
+    green = _shrunk(fine, 2)
+    is_pale = _eroded(green >= int(_PALE * white), _CORE)
     if not is_pale.any():
         return None
-    near = cv2.dilate(is_pale, _square(_CORE + 2 * _GROWTH + 2))
-    cells = bounds(np.asarray(near, np.uint8), _VOTE)
-    pixels = tuple(slice(part.start * side, part.stop * side) for part in cells)
-    measures = _measures(image[:, *pixels], np.asarray(near[cells], np.uint8), side)
-    middle = side // 2
-    seen = _eroded(valid[pixels][middle::side, middle::side].copy(), 3)
+    # Few pale places are smooth too, so a clear scene costs little more than this test.
+    most_detail = translate(green, (_SMOOTH * np.arange(256)).astype(np.uint8))
+    if not (could_be := is_pale & _eroded(_detail(fine, 2, 2) <= most_detail, _CORE)).any():
+        return None
+    wanted = _dilated(is_pale, _CORE + 2 * _GROWTH + 2).view(np.uint8)
     cloud = np.zeros(green.shape, bool)
-    cloud[cells] = _cloud(green[cells], measures, seen, white)
+    # Patches that are too far apart to count for each other are judged apart.
+    near = _dilated(could_be, 2 * (_VOTE + _CORE) + 1).view(np.uint8)
+    for outline in cv2.findContours(near, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
+        left, top, width, height = cv2.boundingRect(outline)
+        cells = np.s_[top : top + height, left : left + width]
+        pixels = tuple(slice(part.start * side, part.stop * side) for part in cells)
+        measures = _measures(image[:, *pixels], wanted[cells], side)
+        seen = _eroded(valid[pixels][side // 2 :: side, side // 2 :: side] > 0, 3)
+        own = cv2.fillPoly(np.zeros(seen.shape, np.uint8), [outline], (1,), offset=(-left, -top))
+        cloud[cells] |= _cloud(green[cells], measures, seen, white) & (own > 0)
     return cloud if cloud.any() else None
 
 
 def _measures(image: Bytes, wanted: Bytes, side: int) -> Bytes:
     """Planes of each wanted cell's red, blue, detail and edges. The other cells are 0."""
-    measures = np.zeros((4, *wanted.shape), np.uint8)
-    for left, top, width, height, _ in cv2.connectedComponentsWithStats(wanted)[2][1:].tolist():
-        rows, columns = slice(top, top + height), slice(left, left + width)
-        red, green, blue = image[
-            :, top * side : rows.stop * side, left * side : columns.stop * side
-        ]
-        # Pixels of 2 m have little of the sensor's noise, and those of 1 m show sharp edges.
-        planes = (
-            _shrunk(red, side),
-            _shrunk(blue, side),
-            _detail(green, side, 2),
-            _detail(green, side, min(side, 4)),
-        )
-        measures[:, rows, columns][:, 1:-1, 1:-1] = np.stack(planes)[:, 1:-1, 1:-1]
+    red, green, blue = image
+    # Pixels of 2 m have little of the sensor's noise, and those of 1 m show sharp edges.
+    details = _detail(green, side, 2), _detail(green, side, min(side, 4))
+    measures = np.stack([_shrunk(red, side), _shrunk(blue, side), *details])
     return np.asarray(measures * _eroded(wanted.view(bool), 3))
 
 
 def _cloud(green: Bytes, measures: Bytes, seen: Bools, white: int) -> Bools:
     red, blue, detail, edges = measures
-    least, most = np.min([red, green, blue], axis=0), np.max([red, green, blue], axis=0)
+    least, most = np.minimum(np.minimum(red, green), blue), np.maximum(np.maximum(red, green), blue)
     # Sand is yellow. Cloud is grey, blue in its own shade, or cream where it is brightest.
     brightest = most.astype(np.float32)
     is_blue_enough = (blue >= 0.95 * brightest) | (
@@ -96,13 +96,7 @@ def _cloud(green: Bytes, measures: Bytes, seen: Bools, white: int) -> Bools:
     )
     is_grey = seen & is_blue_enough & (least >= 0.8 * brightest)
     core = _opened(is_grey & (detail <= _SMOOTH * green) & (least >= _PALE * white), _CORE)
-    cloud = np.zeros_like(core)
-    # Cores that are too far apart to count for each other are judged apart, which saves time.
-    groups = cv2.connectedComponentsWithStats(_dilated(core, 2 * _VOTE + 7).view(np.uint8))
-    for label, (left, top, width, height, _) in enumerate(groups[2][1:].tolist(), 1):
-        near = np.s_[top : top + height, left : left + width]
-        judged = _judged(core[near], green[near], detail[near], edges[near], seen[near], white)
-        cloud[near] |= judged & (groups[1][near] == label)
+    cloud = _judged(core, green, detail, edges, seen, white) if core.any() else core
     if not cloud.any():
         return cloud
     # Once a cloud is found, its rougher and greyer parts belong to it, and so do small holes.
@@ -150,10 +144,10 @@ def _detail(band: Bytes, side: int, across: int) -> Bytes:
     )
 
 
-def find_doubtful(image: Bytes, valid: Bools, cloud: Bools | None, side: int, white: int) -> Bools:
+def find_doubtful(image: Bytes, valid: Bytes, cloud: Bools | None, side: int, white: int) -> Bools:
     """The cells where another source would do better: a cloud's veil, and deep shadow."""
     brightest = np.max([_shrunk(band, side) for band in image], axis=0)
-    brightest[_shrunk(valid.view(np.uint8) * np.uint8(255), side) < 255] = 255
+    brightest[_shrunk((valid > 0) * np.uint8(255), side) < 255] = 255
     shadow = _opened(brightest <= _BLACK * white, 2 * _CORE + 1)
     if cloud is None:
         return _dilated(shadow, _CORE)
@@ -192,8 +186,11 @@ def read_mask(
 
 
 def _shrunk(plane: Bytes, factor: int) -> Bytes:
-    size = plane.shape[1] // factor, len(plane) // factor
-    return np.asarray(cv2.resize(plane, size, interpolation=cv2.INTER_AREA), np.uint8)
+    """The means of squares of pixels, for a power of two. OpenCV is quickest at halving."""
+    for _ in range(factor.bit_length() - 1):
+        size = plane.shape[1] // 2, len(plane) // 2
+        plane = np.asarray(cv2.resize(plane, size, interpolation=cv2.INTER_AREA), np.uint8)
+    return plane
 
 
 def _count(cells: NDArray[Any], reach: int = _VOTE) -> NDArray[Any]:

@@ -4,6 +4,8 @@ A pixel is compared with the few hundred metres round it, so exposure, haze and 
 far away (sea, cloud, another flight) do not change what the model makes of a town.
 """
 
+from typing import Any
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -18,8 +20,6 @@ LEVELS_PER_SIGMA = 28
 
 _STEP = 4
 _SHARED_ROWS = 8
-_STRIP = 32
-"""Rows that stay in the CPU's cache."""
 _WEIGHTS = np.array([1.0, 2.0, 2.0, 2.0, 1.0])
 # Without a floor, the noise of water and bare sand would be stretched into structure.
 _SPREAD_FLOOR = 0.12
@@ -31,41 +31,34 @@ def normalise(image: Bytes, valid: Bools, margin: int = 0) -> Bytes:
     The result is without `margin`, which is a multiple of 8.
     """
     seen = valid[::_STEP, ::_STEP].copy()
-    sample = image[:, ::_STEP, ::_STEP].astype(np.int32)
+    sample = image[:, ::_STEP, ::_STEP].copy()
     sample *= seen
-    count = np.maximum(_local_sum(seen.astype(np.int32)), 1)
+    count = np.maximum(_local_sum(seen), 1)
     mean = np.stack([_local_sum(band) for band in sample]) / count
-    squares = _local_sum(np.einsum("bij,bij->ij", sample, sample))
+    squares = sum(map(_local_sum, np.square(sample, dtype=np.uint16)))
     variance = squares / count / len(image) - (mean**2).mean(axis=0)
     spread = np.sqrt(np.maximum(variance, 0) + (_SPREAD_FLOOR * mean.mean(axis=0)) ** 2 + 1)
 
     # Gain and offset follow each column, but change so slowly that a few rows can share them.
     size = valid.shape[1], len(valid) // _SHARED_ROWS
-    inner = np.s_[margin // _SHARED_ROWS : size[1] - margin // _SHARED_ROWS, None, margin:]
+    inner = np.s_[margin // _SHARED_ROWS : size[1] - margin // _SHARED_ROWS, margin:]
     image, valid = trim(image, margin), trim(valid, margin)
     gain, *means = (
         cv2.resize(cells.astype(np.float32), size)[inner][..., : valid.shape[1]]
         for cells in (LEVELS_PER_SIGMA / spread, *mean)
     )
-    result = np.empty(image.shape, np.uint8)
-    buffer = np.empty((_STRIP, image.shape[2]), np.float32)
+    result, scaled = np.empty(image.shape, np.uint8), np.empty(gain.shape, np.float32)
     for band, local_mean, out in zip(image, means, result, strict=True):
         offset = NEUTRAL - local_mean * gain
-        for top in range(0, len(band), _STRIP):
-            rows = np.s_[top // _SHARED_ROWS : (top + _STRIP) // _SHARED_ROWS]
-            strip = buffer[: len(band) - top]
-            strip[:] = band[top : top + _STRIP]
-            groups = strip.reshape(-1, _SHARED_ROWS, strip.shape[1])
-            groups *= gain[rows]
-            groups += offset[rows]
-            cv2.threshold(strip, 0, 0, cv2.THRESH_TOZERO, dst=strip)
-            cv2.convertScaleAbs(strip, dst=out[top : top + _STRIP])
+        for row in range(_SHARED_ROWS):
+            cv2.multiply(band[row::_SHARED_ROWS], gain, scaled, dtype=cv2.CV_32F)
+            cv2.add(scaled, offset, out[row::_SHARED_ROWS], dtype=cv2.CV_8U)
     if not valid.all():
         np.copyto(result, NEUTRAL, where=~valid)
     return result
 
 
-def _local_sum(sample: NDArray[np.int32]) -> NDArray[np.float64]:
+def _local_sum(sample: NDArray[Any]) -> NDArray[np.float64]:
     """Weighted sums round each cell. They are whole numbers, so every tile gets the same."""
     side = CELL // _STEP
     rows = sample.reshape(-1, side, sample.shape[1]).sum(axis=1, dtype=np.int32)

@@ -7,6 +7,8 @@ from tiledroads.kernels.arrays import Bytes, Floats, Ints
 MASK_REACH = 28
 IMAGE_REACH = 16
 _VERGE = 3
+_BITS = 15
+"""Of the fraction of a position. The rest of 32 holds a tile of 65,536 pixels."""
 
 
 def across(
@@ -18,10 +20,13 @@ def across(
     `normals` are (point, 2). Returns (..., step, side, point) values: `reach` steps of one pixel
     outwards, on the normal's side and then on the other.
     """
-    offsets = ((np.arange(reach) + 0.5)[:, None] * [1, -1])[..., None]
+    # In fixed point, which is quick and rounds alike wherever the layer starts.
+    starts = np.rint(points * 2**_BITS).astype(np.int64) - (np.array(corner) << _BITS)
+    half_steps = np.rint(normals * 2 ** (_BITS - 1)).astype(np.int32)
+    counts = np.outer(np.arange(1, 2 * reach, 2), [1, -1]).astype(np.int32)[..., None]
     rows, columns = (
-        np.floor(points[:, axis] + offsets * normals[:, axis]).astype(np.int64) - corner[axis]
-        for axis in (0, 1)
+        (start.astype(np.int32) + counts * half_step.copy()) >> _BITS
+        for start, half_step in zip(starts.T, half_steps.T, strict=True)
     )
     flat = layer.reshape(*layer.shape[:-2], -1)
     return np.asarray(flat.take(rows * layer.shape[-1] + columns, axis=-1))
@@ -36,7 +41,8 @@ def peak(layer: Bytes, corner: tuple[int, int], points: Floats) -> Bytes:
 
 def mask_sides(profile: Bytes) -> Ints:
     """The (side, point) distances to the mask's edge, from `across` of a 0/1 mask."""
-    return np.asarray(np.minimum.accumulate(profile, axis=0).sum(axis=0, dtype=np.int64))
+    steps = np.arange(len(profile), dtype=np.uint8)[:, None, None]
+    return np.asarray(np.maximum(steps, profile * np.uint8(len(profile))).min(axis=0), np.int64)
 
 
 def surface_sides(profile: Bytes) -> Ints:

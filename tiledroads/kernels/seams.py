@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from tiledroads.kernels.arrays import Bools, Bytes, Ints
+from tiledroads.kernels.arrays import Bools, Bytes, Floats, Ints, bounds
 
 _DIRECTIONS = ((0, 1), (1, 0), (1, 1), (1, -1))
 PROBE_STEP = 16
@@ -20,7 +20,7 @@ _STRAIGHT_SEAM = 0.85 * LEVEL_CELL * _TENT.sum() * _TENT.max()
 """About the weight of the pairs round a cell that a straight seam runs through."""
 _LEAST_STEP, _LEAST_SPREAD = 8, 12
 """Levels of one band, and of the sum of three."""
-_UNIT_GAIN, _NO_OFFSET = 64, 1024
+_UNIT_GAIN = 64
 
 
 def narrow_gaps(valid: Bools, widest: int) -> Bools:
@@ -106,26 +106,28 @@ def level_exposures(
     terms = np.vstack([np.ones(len(owner)), own, other, own.sum(0) ** 2, other.sum(0) ** 2])
     cells_in_image = np.array(valid.shape) // LEVEL_CELL
     for source in np.unique(owner):
-        cells = here[:, owner == source] // LEVEL_CELL
+        mine = np.flatnonzero(owner == source)
+        cells = here[:, mine] // LEVEL_CELL
         start = np.maximum(cells.min(axis=1) - len(_TENT), 0)
         end = np.minimum(cells.max(axis=1) + len(_TENT), cells_in_image)
         flat, size = np.ravel_multi_index(cells - start[:, None], end - start), np.prod(end - start)
-        sums = (
-            np.bincount(flat, term, size).reshape(end - start) for term in terms[:, owner == source]
-        )
+        sums = (np.bincount(flat, term, size).reshape(end - start) for term in terms[:, mine])
         near = np.stack(
             [cv2.sepFilter2D(s, -1, _TENT, _TENT, borderType=cv2.BORDER_CONSTANT) for s in sums]
         )
         gain, offsets = _halfway(near)
-        if (gain == _UNIT_GAIN).all() and (offsets == _NO_OFFSET).all():
+        changed = (gain != _UNIT_GAIN) | offsets.any(axis=0)
+        if not changed.any():
             continue
-        part = tuple(map(slice, start * LEVEL_CELL, end * LEVEL_CELL))
-        where, gain = origin[part] == source, _enlarged(gain)
-        where &= valid[part]
+        rows, columns = bounds(changed.view(np.uint8), 1)
+        gain, offsets = _enlarged(gain[rows, columns]) / _UNIT_GAIN, offsets[:, rows, columns]
+        top, left = (start + np.array([rows.start, columns.start])) * LEVEL_CELL
+        part = np.s_[top : top + len(gain), left : left + gain.shape[1]]
+        where = ((origin[part] == source) & valid[part]).view(np.uint8)
         for band, offset in zip(image[:, *part], offsets, strict=True):
-            scaled = (band * gain + _UNIT_GAIN // 2) // _UNIT_GAIN + _enlarged(offset)
-            levelled = scaled.clip(_NO_OFFSET + 4, _NO_OFFSET + 249) - _NO_OFFSET  # Never a collar.
-            np.copyto(band, levelled, "unsafe", where & (scaled != band + np.uint16(_NO_OFFSET)))
+            scaled = cv2.add(band * gain, _enlarged(offset), dtype=cv2.CV_8U)
+            # It must not become the pure black or white of a collar.
+            cv2.copyTo(cv2.min(cv2.max(scaled, cv2.min(band, 4)), cv2.max(band, 249)), where, band)
 
 
 def _facing(
@@ -142,8 +144,8 @@ def _facing(
     return before[:, usable], after[:, usable]
 
 
-def _halfway(sums: NDArray[Any]) -> tuple[NDArray[np.uint16], NDArray[np.uint16]]:
-    """Each cell's gain and three offsets, in fixed point, from sums over the pairs near it."""
+def _halfway(sums: NDArray[Any]) -> tuple[Floats, Floats]:
+    """Each cell's gain in 64ths and three offsets in levels, from sums over the pairs near it."""
     count = np.maximum(sums[0], 1)
     own, other = sums[1:4] / count, sums[4:7] / count
     spreads = [
@@ -155,13 +157,9 @@ def _halfway(sums: NDArray[Any]) -> tuple[NDArray[np.uint16], NDArray[np.uint16]
     weight = is_step * np.minimum(sums[0] / _STRAIGHT_SEAM, 1)
     gain = 1 + weight * (np.sqrt(ratio) - 1)
     offsets = own + weight * (other - own) / 2 - gain * own
-    return np.rint(gain * _UNIT_GAIN).astype(np.uint16), np.rint(offsets + _NO_OFFSET).astype(
-        np.uint16
-    )
+    return np.rint(gain * _UNIT_GAIN), np.rint(offsets)
 
 
-def _enlarged(cells: NDArray[np.uint16]) -> NDArray[np.uint16]:
-    pixels = cv2.resize(
-        cells, None, fx=LEVEL_CELL, fy=LEVEL_CELL, interpolation=cv2.INTER_LINEAR_EXACT
-    )
-    return np.asarray(pixels, np.uint16)
+def _enlarged(cells: Floats) -> Floats:
+    """Small whole numbers, interpolated between the cells' centres. That is exact in float32."""
+    return np.asarray(cv2.resize(cells.astype(np.float32), None, fx=LEVEL_CELL, fy=LEVEL_CELL))

@@ -44,7 +44,7 @@ class View:
     planes: NDArray[Any]
     """(plane, row, column): the bands, and last the validity, 0 or 1."""
     ranks: Bytes
-    origin: NDArray[np.uint16]
+    origin: NDArray[np.unsignedinteger[Any]]
     """Which of `sources` each pixel is from."""
     sources: tuple[int, ...]
     """Places among the mosaic's sources."""
@@ -56,7 +56,8 @@ class View:
 
 def best_pixels(layers: Sequence[Layer], box: Box, empty: NDArray[Any]) -> View:
     """The layers, given from bottom to top, over a box. `empty` is zeros of the planes' shape."""
-    origin = np.zeros(box.shape, np.uint16)  # Takes no memory until it is written.
+    # It takes no memory until it is written.
+    origin = np.zeros(box.shape, np.uint8 if len(layers) <= 256 else np.uint16)
     planes = layers[0].read(box) if len(layers) == 1 else empty
     for at, layer in reversed(list(enumerate(layers)) if len(layers) > 1 else []):
         for part in _still_wanted(planes[-1], box, box & layer.footprint):
@@ -66,7 +67,8 @@ def best_pixels(layers: Sequence[Layer], box: Box, empty: NDArray[Any]) -> View:
             np.copyto(planes[:, *here], own, where=where)
             np.copyto(origin[here], at, where=where)
     ranks = planes[-1].astype(np.uint8)
-    np.greater(ranks, CLOUD, out=planes[-1], casting="unsafe")
+    is_valid = planes[-1].view(bool) if planes.dtype == np.uint8 else planes[-1]
+    np.greater(ranks, CLOUD, out=is_valid, casting="unsafe")
     return View(box, planes, ranks, origin, tuple(layer.number for layer in layers))
 
 
@@ -124,21 +126,25 @@ def rank_collar(planes: NDArray[Any], fringe: int, *, is_dropped: bool) -> None:
     """
     ranks = planes[-1]
     image = planes[:-1] if planes.dtype == np.uint8 else _black_and_white(planes[:-1])
-    valid, whole = ranks > NO_DATA, Box(0, 0, *ranks.shape)
+    whole = Box(0, 0, *ranks.shape)
 
     def around(block: Box, reach: int) -> tuple[tuple[Bytes, Bools], tuple[slice, slice]]:
         near = block.grown(reach) & whole
-        return (image[:, *near.within(whole)], valid[near.within(whole)]), block.within(near)
+        at = near.within(whole)
+        return (image[:, *at], ranks[at] > NO_DATA), block.within(near)
 
+    lowered = []  # All blocks are judged by the ranks as they were.
     for block in _marked_boxes(collar.suspects(image, ranks), 8, whole):
         if not collar.may_hold_one(
             *around(block, collar.REACH + collar.SLIVER + collar.MOST_FRINGE)[0]
         ):
             continue
-        (pixels, inner), here = around(block, collar.FIND_REACH), ranks[block.within(whole)]
+        pixels, inner = around(block, collar.FIND_REACH)
         found = collar.find(*pixels)
-        if not (fringed := collar.grown(found, fringe)[inner]).any():
+        if not (found.any() and (fringed := collar.grown(found, fringe)[inner]).any()):
             continue
+        here = ranks[block.within(whole)].copy()
+        lowered.append((block, here))
         np.minimum(here, DOUBTFUL, out=here, where=fringed)
         np.minimum(here, FILL, out=here, where=(found & collar.is_blank(pixels[0]))[inner])
         if is_dropped and (pixels[0][1][found] > 128).any():
@@ -147,6 +153,8 @@ def rank_collar(planes: NDArray[Any], fringe: int, *, is_dropped: bool) -> None:
             fringed = collar.grown(found & ~collar.blown_out(*pixels, found), fringe)[inner]
         if is_dropped:
             here[fringed] = NO_DATA
+    for block, here in lowered:
+        ranks[block.within(whole)] = here
 
 
 def screen(
@@ -158,14 +166,20 @@ def screen(
     `overlaps` another, which might do better.
     """
     image, ranks = planes[:-1], planes[-1]
-    valid = ranks > NO_DATA
-    cloud = clouds.find_cloud(image, valid, cell, white)
+    cloud = clouds.find_cloud(image, ranks, cell, white)
+    doubtful = clouds.find_doubtful(image, ranks, cloud, cell, white) if overlaps else None
+    # Cloud that is pure white will be taken for a collar, so it is noted first.
+    is_cloud = None if cloud is None else _enlarged(cloud, cell) & (ranks > NO_DATA)
     rank_collar(planes, fringe, is_dropped=True)
     _drop_black_lines(planes, widest_seam)
-    if overlaps and (doubtful := clouds.find_doubtful(image, valid, cloud, cell, white)).any():
-        np.minimum(ranks, DOUBTFUL, out=ranks, where=doubtful.repeat(cell, 0).repeat(cell, 1))
-    if cloud is not None:  # Cloud that is pure white was taken for a collar.
-        ranks[valid & cloud.repeat(cell, 0).repeat(cell, 1)] = CLOUD
+    if doubtful is not None and doubtful.any():
+        np.minimum(ranks, DOUBTFUL, out=ranks, where=_enlarged(doubtful, cell))
+    if is_cloud is not None:
+        np.copyto(ranks, CLOUD, where=is_cloud)
+
+
+def _enlarged(cells: Bools, side: int) -> Bools:
+    return cells.repeat(side, 1).repeat(side, 0)
 
 
 def screen_reach(widest_seam: int, cell: int, *, overlaps: bool) -> int:
@@ -189,7 +203,7 @@ def _drop_black_lines(planes: Bytes, widest: int) -> None:
             image[:, *near.within(whole)], ranks[near.within(whole)] > NO_DATA, widest
         )
         top, left, bottom, right = (side // step for side in block)
-        is_probed = probes[top:bottom, left:right].repeat(step, 0).repeat(step, 1) > 0
+        is_probed = _enlarged(probes[top:bottom, left:right] > 0, step)
         lines.append((block, found[block.within(near)] & is_probed))
     for block, found in lines:
         ranks[block.within(whole)][found] = NO_DATA

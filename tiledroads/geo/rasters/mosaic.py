@@ -278,6 +278,11 @@ class Mosaic:
             compose.level(view, self._widest_seam)
         return view.cut(box)
 
+    def glance(self, box: Box, stretch: Stretch) -> Bytes:
+        """What `read` gives, judged by the box alone. That spares a sample the wide margins."""
+        layers = self._layers(box, stretch, limit=box)
+        return compose.best_pixels(layers, box, np.zeros((4, *box.shape), np.uint8)).planes
+
     @cached_property
     def dtype(self) -> np.dtype[Any]:
         """Of the values that are read."""
@@ -308,32 +313,40 @@ class Mosaic:
                         is_whole = self.aoi is None and self.excluded is None
                         yield part, (values, valid if is_whole else valid & self._allowed(part))
 
-    def _layers(self, box: Box, stretch: Stretch | None = None) -> list[Layer]:
+    def _layers(
+        self, box: Box, stretch: Stretch | None = None, limit: Box | None = None
+    ) -> list[Layer]:
         return [
-            Layer(index, self.footprints[index], partial(self._ranked, index, stretch))
+            Layer(index, self.footprints[index], partial(self._ranked, index, stretch, limit))
             for index in self.touching(box)
         ]
 
-    def _ranked(self, index: int, stretch: Stretch | None, box: Box) -> NDArray[Any]:
-        """One source's bands, as bytes if there is a stretch, and a last plane of ranks."""
+    def _ranked(
+        self, index: int, stretch: Stretch | None, limit: Box | None, box: Box
+    ) -> NDArray[Any]:
+        """One source's bands, as bytes if there is a stretch, and a last plane of ranks.
+
+        A margin is read round the box to screen it by, but not beyond `limit`.
+        """
         source, footprint = self.sources[index], self.footprints[index]
         screen = self.screen and stretch is not None
         overlaps = not self.is_mask and len(self.touching(footprint.grown(-1))) > 1
         cell = clouds.cell_side(self.grid.resolution)
-        frame = box
+        frame, framed = box, compose.with_margin(footprint, collar.REACH)
         if screen or overlaps:
             reach = compose.screen_reach(self._widest_seam, cell, overlaps=overlaps)
             frame = compose.with_margin(box, reach if screen else collar.FIND_REACH)
+            frame = (frame & framed) | box
         stretch = stretch and self._stretch_of(index, stretch)
         count, dtype = (3, np.dtype(np.uint8)) if stretch else (source.count, self.dtype)
         planes = np.zeros((count + 1, *frame.shape), dtype)
-        for part, (values, valid) in self.patches(frame, [index]):
+        for part, (values, valid) in self.patches(frame & (limit or frame), [index]):
             here, where = part.within(frame), True if valid.all() else valid
             np.copyto(
                 planes[:-1, *here], stretch.to_bytes(values) if stretch else values, where=where
             )
             np.copyto(planes[-1][here], compose.CLEAR, where=where)
-        own = planes[:, *(compose.with_margin(footprint, collar.REACH) & frame).within(frame)]
+        own = planes[:, *(framed & frame).within(frame)]
         if own.size and (screen or overlaps):
             blur = max(pixel_size(source)) / self.grid.resolution
             fringe = min(max(round(1.5 * blur), 3), collar.MOST_FRINGE)

@@ -33,7 +33,8 @@ def record(mosaic: Mosaic, view: View, core: Box) -> dict[str, NDArray[Any]]:
             here = box.within(core)
             own = valid[here] if len(part.sources) == 1 else valid[here] & (part.origin[here] == at)
             rows.append((source.name, source.date or "", outline(own.view(np.uint8), box)))
-    return _as_record(rows, int(np.count_nonzero(part.ranks == CLOUD)))
+    strips = np.array_split(part.ranks, 32)  # They fit the CPU's cache.
+    return _as_record(rows, sum(int(np.count_nonzero(strip == CLOUD)) for strip in strips))
 
 
 def part_of(kept: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:

@@ -10,7 +10,6 @@ from typing import Self
 import cv2
 import numpy as np
 import shapely
-from scipy.special import expit
 
 from tiledroads.engine.checkpoints import Arrays
 from tiledroads.engine.layers import ALIGN
@@ -23,7 +22,7 @@ from tiledroads.geo.vectors.shapes import Vector, on_grid, read_shapes
 from tiledroads.jobs.roads.options import ColourOptions
 from tiledroads.jobs.roads.plan import Plan
 from tiledroads.kernels import fuzzy
-from tiledroads.kernels.arrays import Floats, Ints
+from tiledroads.kernels.arrays import Floats, Ints, expit
 from tiledroads.kernels.radiometry import Stretch
 from tiledroads.kernels.shape_model import ShapeModel
 from tiledroads.model_options import ModelOptions
@@ -175,7 +174,7 @@ def _observe(
 ) -> Floats:
     """Rows of colour and logits: for some pixels all over a box, or for the hinted ones."""
     box, hinted = place
-    planes = mosaic.read(box, stretch)
+    planes = mosaic.glance(box, stretch)
     seen = planes[3].view(bool)
     prepared = models[0].prepare(planes[:3], seen)
     logits = [model.predict(prepared, box.corner).logit for model in models]

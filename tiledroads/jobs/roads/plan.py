@@ -6,7 +6,7 @@ from functools import cached_property
 from uuid import uuid4
 
 from tiledroads.engine.checkpoints import fingerprints_of
-from tiledroads.engine.layers import Region
+from tiledroads.engine.layers import ALIGN, Region
 from tiledroads.engine.run import plan_regions
 from tiledroads.errors import InputError
 from tiledroads.geo.rasters.inputs import Sources
@@ -14,6 +14,7 @@ from tiledroads.geo.rasters.mosaic import Mosaic
 from tiledroads.geo.vectors.shapes import read_shapes
 from tiledroads.jobs.roads.options import RoadOptions
 from tiledroads.jobs.size import check_tile_count
+from tiledroads.kernels.arrays import round_up
 from tiledroads.kernels.runtime import OnnxRunner
 from tiledroads.kernels.shape_model import ShapeModel
 
@@ -46,8 +47,7 @@ def plan_run(source: Sources, options: RoadOptions) -> Plan:
     mosaic = Mosaic.open(
         source, options, resolution, coarsest=COARSEST_M, is_mask=is_mask, screen=not is_mask
     )
-    # Most models need far more memory for a pixel than the shipped one and its offspring.
-    tile_size = options.tile_size or (2048 if model is None or model.scaling == "local" else 1024)
+    tile_size = options.tile_size or _default_tile_size(mosaic, model)
     check_tile_count(mosaic, tile_size)
     if options.tree and mosaic.pixels * resolution**2 > MAX_TREE_KM2 * 1e6:
         raise InputError(
@@ -60,6 +60,15 @@ def plan_run(source: Sources, options: RoadOptions) -> Plan:
             raise InputError("--heights helps the shipped models alone. Drop it, or use those.")
         heights = mosaic.overlay(options.heights, options, "heights")
     return Plan(mosaic, model, tile_size, heights)
+
+
+def _default_tile_size(mosaic: Mosaic, model: ShapeModel | None) -> int:
+    if model and model.scaling != "local":
+        return 1024  # Most models need far more memory for a pixel than the shipped ones.
+    side = max(mosaic.extent.snapped(ALIGN).shape)
+    if model and model.anchor and 1024 < side < 4096:
+        return round_up(side / 2, ALIGN)  # A tile of the best model takes seconds: share them out.
+    return 2048
 
 
 def recipe(plan: Plan, options: RoadOptions) -> object:

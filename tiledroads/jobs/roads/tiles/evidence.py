@@ -5,7 +5,6 @@ from typing import Protocol
 
 import cv2
 import numpy as np
-from scipy.special import expit
 
 from tiledroads.engine.layers import ALIGN
 from tiledroads.geo.box import Box
@@ -13,7 +12,7 @@ from tiledroads.jobs.roads.fit import Clusters
 from tiledroads.jobs.roads.options import RoadOptions
 from tiledroads.jobs.roads.tiles import details
 from tiledroads.kernels import fuzzy
-from tiledroads.kernels.arrays import Bytes, bounds, round_up, translate, trim
+from tiledroads.kernels.arrays import Bytes, bounds, expit, round_up, translate, trim
 from tiledroads.kernels.shape_model import ShapeModel
 
 COLOUR_WEIGHT = 1.0
@@ -22,7 +21,8 @@ MOST_LIFT = 2.0
 """Logits by which the colours of hints are raised, where the model overlooks the hints."""
 
 _LEVELS_PER_LOGIT = 16
-_PROBABILITY = np.rint(255 * expit((np.arange(256) - 128) / _LEVELS_PER_LOGIT)).astype(np.uint8)
+_LOGITS = (np.arange(256) - 128) / _LEVELS_PER_LOGIT
+_PROBABILITY = np.rint(255 * expit(_LOGITS)).clip(1).astype(np.uint8)
 
 
 class Evidence(Protocol):
@@ -78,30 +78,29 @@ class ShapeEvidence:
     def __call__(self, box: Box, planes: Bytes) -> Bytes:
         seen = trim(planes[3], self.reach)
         evidence = np.zeros((self.planes, *seen.shape), np.uint8)
-        if seen.any():  # The model is spared the no-data round the imagery.
-            rows, columns = bounds(seen)
-            part = Box(rows.start, columns.start, rows.stop, columns.stop).moved(*box.corner)
-            part = part.grown(1).snapped(ALIGN) & box
+        rows, columns = bounds(seen)  # The model is spared the no-data round the imagery.
+        if (part := Box(rows.start, columns.start, rows.stop, columns.stop)).area:
+            part = part.moved(*box.corner).grown(1).snapped(ALIGN) & box
             window = part.grown(self.reach).within(box.grown(self.reach))
-            evidence[:, *part.within(box)] = self._of_imagery(part, planes[:, *window])
+            self._fill(evidence[:, *part.within(box)], part, planes[:, *window])
         return evidence
 
-    def _of_imagery(self, box: Box, planes: Bytes) -> Bytes:
+    def _fill(self, evidence: Bytes, box: Box, planes: Bytes) -> None:
+        """Write the evidence of a box, from `planes` that have `reach` round it."""
         image, context = planes[:3], self.model.context
         prepared = self.model.prepare(image, planes[3].view(bool), self.reach - context)
         # One logit more all round, to interpolate up to the edge.
         logit, more = self.model.predict(prepared, box.grown(context).corner, context - 2)
-        logit = trim(logit, context // 2 - 1) + np.float32(self.offset)
+        logit = trim(logit, context // 2 - 1)
         if self.table is not None:
             member = fuzzy.look_up(self.table, fuzzy.halve(trim(image, self.reach - 2)))
-            logit += member * np.float32(self.colour_weight / 255)
-        levels = np.rint(logit * _LEVELS_PER_LOGIT + 128).clip(0, 255).astype(np.uint8)
+            logit = logit + np.float32(self.offset) + member * np.float32(self.colour_weight / 255)
+        levels = cv2.addWeighted(logit, _LEVELS_PER_LOGIT, logit, 0, 128, dtype=cv2.CV_8U)
         doubled = cv2.resize(levels, None, fx=2, fy=2, interpolation=cv2.INTER_LINEAR_EXACT)
         road = translate(trim(doubled, 2), _PROBABILITY)
-        evidence = _marked(road, trim(planes[3], self.reach))
-        if more is None:
-            return evidence
-        return np.stack([evidence[0], details.packed(trim(more, context // 4))])
+        np.multiply(road, trim(planes[3], self.reach), out=evidence[0])
+        if more is not None:
+            evidence[1] = details.packed(trim(more, context // 4))
 
 
 def _marked(road: Bytes, valid: Bytes) -> Bytes:

@@ -45,22 +45,22 @@ class RoadMask:
 
     def __call__(self, box: Box, planes: Bytes) -> Bytes:
         evidence, options, level = planes[0], self.options, self.level
-        if not evidence.any():
+        if not evidence.max():
             return trim(planes[:1], self.reach)
         above = evidence > level
-        faint = evidence > max(int(FAINT_SHARE * level), 1)
+        least = max(int(FAINT_SHARE * level), 1)
         # A mask of 0 and 1 has neither flanks nor crests.
-        has_shades = options.evidence != "fcm" and (faint & (evidence < 255)).any()
+        has_shades = options.evidence != "fcm" and cv2.inRange(evidence, least + 1, 254).max()
         if has_shades:
             peaks = cv2.dilate(evidence, self._square(_FLANK_REACH))
             above &= evidence >= cv2.convertScaleAbs(peaks, alpha=FLANK_SHARE)
         mask = morphology.apply(above.view(np.uint8), options.steps) * np.uint8(ROAD)
         if has_shades and options.max_gap and not options.is_single_tree:
-            faint &= ~above
+            faint = (evidence > least) > above
             crests = (_crests(evidence, self.downsampling * _CREST_REACH) & faint).view(np.uint8)
             spread = cv2.dilate(crests, self._square(_CREST_SPREAD))
-            np.maximum(mask, spread * faint, out=mask)
-        mask *= evidence > 0
+            np.maximum(mask, spread & faint.view(np.uint8), out=mask)
+        mask *= (evidence > 0).view(np.uint8)
         return trim(mask, self.reach)[None]
 
     def _square(self, reach: int) -> Bytes:

@@ -85,7 +85,7 @@ class NodeFinder:
     def __call__(self, tile: Box, *layers: Bytes) -> TileGraph:
         """From the mask, the evidence and, if widths are not the mask's, what shows them: the
         surface as one plane, or else the image."""
-        if not layers[0].any():
+        if not layers[0].max():
             return TileGraph(np.empty(0, NODE), np.empty(0, CANDIDATE))
         step = self.downsampling
         thinned = (np.ascontiguousarray(layer[:, ::step, ::step]) for layer in layers)
@@ -163,7 +163,7 @@ def _measure(
 
     section = np.minimum(across(mask, profiles.MASK_REACH), 1)
     sides = profiles.mask_sides(section)
-    nodes["divided"] = (section.sum(axis=0) > sides + 2).any(axis=0)
+    nodes["divided"] = (section.sum(axis=0, dtype=np.uint8) > sides + 2).any(axis=0)
     nodes["faint"] = profiles.peak(mask, window.corner, nodes["position"]) < ROAD
     nodes["evidence"] = profiles.peak(evidence, window.corner, nodes["position"]) / 255
     # The ridge is good to one of its own pixels. A larger imbalance is a side road or a yard.
@@ -179,7 +179,7 @@ def _measure(
 
 
 def _clearance(positions: Floats, window: Box, evidence: Bytes, most: int) -> Floats:
-    if evidence.all():
+    if evidence.min():
         return np.full(len(positions), float(most))
     seen = ~thinning.any_of_four(evidence == 0)
     return np.maximum(0.95 * _depth(seen.view(np.uint8), positions, window, most) - RIDGE_SCALE, 0)

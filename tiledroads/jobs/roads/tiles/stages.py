@@ -86,19 +86,24 @@ class RoadTiles:
         layers = self.stages.layers(region, view)
         sources = origins.record(self.stages.mosaic, view, region.core)
 
+        to_mask, reach = self.stages.to_mask, self.stages.to_graph.reach
+
         def record(tile: Box, *blocks: Bytes) -> Arrays:
-            is_first = tile.corner == region.core.corner
-            return {**self.record(tile, *blocks), **(sources if is_first else {})}
+            # Made here, the mask need not wait in memory for the tiles round it.
+            mask = to_mask(tile.grown(reach), blocks[0])
+            kept = self.record(tile, mask, *(trim(block, to_mask.reach) for block in blocks))
+            return {**kept, **(sources if tile.corner == region.core.corner else {})}
 
         needs_image = self.stages.widths_from == "image" or "overview" in self.pictures
-        return gather(record, *layers[: 2 + needs_image], reach=self.stages.to_graph.reach)
+        return gather(record, *layers[1 : 2 + needs_image], reach=reach + to_mask.reach)
 
     def record(self, tile: Box, *layers: Bytes) -> Arrays:
         """What is kept of a tile, from its mask, evidence and image with `to_graph.reach` round."""
         stages, reach = self.stages, self.stages.to_graph.reach
         surface, shows_width = (layers[0] == ROAD).view(np.uint8), []
         if stages.widths_from == "surface":
-            surface = details.surface(layers[1][1], surface[0])[None] * (layers[1][0] > 0)
+            surface = details.surface(layers[1][1], surface[0])[None]
+            surface &= (layers[1][0] > 0).view(np.uint8)
             shows_width = [surface]
         elif stages.widths_from == "image":
             shows_width = [layers[2]]
