@@ -68,8 +68,8 @@ def find(ridge: Bools, corner: tuple[int, int], spacing: int) -> ActiveNodes:
     tail, head = node[tail], node[head]
     keys = np.minimum(tail, head) * len(first) + np.maximum(tail, head)
     keys = np.sort(keys.compress(tail != head))
-    touching = np.divmod(keys[np.diff(keys, prepend=-1) > 0], len(first))
-    return ActiveNodes(*map(np.column_stack, (pixels[:, first], position, touching)))
+    touching = np.column_stack(np.divmod(keys[np.diff(keys, prepend=-1) > 0], len(first)))
+    return ActiveNodes(pixels.T[first], position.T.copy(), touching)
 
 
 def _touching_pixels(flat: Ints, codes: Bytes, shape: tuple[int, ...]) -> tuple[Ints, Ints]:
@@ -102,7 +102,7 @@ def _c_means(pixels: Ints, centres: Ints, spacing: int) -> Ints:
     for node in (home + right, home + down * columns, home + down * columns + right):
         squared = squared_distance(node)
         nearest, least = nearest + (node - nearest) * (squared < least), np.minimum(squared, least)
-    return nearest
+    return np.asarray(nearest)
 
 
 def _centroids(group: Ints, points: Ints, count: int) -> Ints:

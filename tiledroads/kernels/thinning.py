@@ -79,7 +79,7 @@ def without_holes(mask: Bytes) -> Bytes:
     # Narrow gaps are few, so it is quickest to label them alone.
     pairs, is_open = [], np.zeros(len(pixels), bool)
     for step in (1, width):
-        is_open |= (narrow.take(pixels + step) & narrow.take(pixels - step)) == 0
+        is_open |= (narrow.take(pixels + step) == 0) | (narrow.take(pixels - step) == 0)
         goes_on = np.flatnonzero(narrow.take(pixels + step) > padded.take(pixels + step))
         pairs.append(np.column_stack([goes_on, pixels.searchsorted(pixels[goes_on] + step)]))
     gap = components(np.vstack(pairs), len(pixels))
