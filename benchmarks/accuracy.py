@@ -1,6 +1,6 @@
 """F1 and APLS on the scoring sets, by the independent judge, with default options.
 
-python benchmarks/accuracy.py [quality structure evidence masks imagery confidence]
+python benchmarks/accuracy.py [quality structure kinds providers evidence masks imagery confidence]
     [--model FILE.onnx]
 """
 
@@ -40,6 +40,10 @@ def truth_of(scene: Path) -> gpd.GeoDataFrame:
 
 
 def measure(name: str, prepare: Prepare | None = None, **options: Any) -> str:
+    return "{f1:.3f} / {apls:.3f}".format(**tallied(name, prepare, **options))
+
+
+def tallied(name: str, prepare: Prepare | None = None, **options: Any) -> dict[str, float]:
     tallies = []
     with tempfile.TemporaryDirectory() as folder:
         for scene in scenes_of(name):
@@ -47,7 +51,7 @@ def measure(name: str, prepare: Prepare | None = None, **options: Any) -> str:
             given = prepare(scene, Path(folder, scene.name)) if prepare else {}
             tiledroads.extract(**{"source": scene, **given}, output=output, **options)
             tallies.append(judge.compare_files(output, scene.with_suffix(".truth.geojson")))
-    return "{f1:.3f} / {apls:.3f}".format(**judge.summarise(tallies))
+    return judge.summarise(tallies)
 
 
 def resaved(change: Callable[[Any], Any], scene: Path, path: Path) -> dict[str, Any]:
@@ -94,6 +98,35 @@ def structure(model: str | None) -> None:
                 print(options, name, scores.surface(folder, DATA / "roads" / name))
 
 
+def kinds(model: str | None) -> None:
+    """`highway` and `paved` at model-labelled points, drawn at random from the true lines.
+
+    Main roads and streets are paved, and tracks are not. Points that were unclear have no label.
+    """
+    labels = pd.read_csv(Path(__file__).with_name("road_labels.csv"))
+    minor = {"residential": "street", "service": "street", "track": "track"}
+    for options in ({"model": model}, {"quality": "best"}):
+        found = []
+        for name, points in labels.groupby("scene"):
+            scene = DATA / "roads" / f"{name}.tif"
+            with rasterio.open(scene) as source:
+                places = gpd.points_from_xy(*source.xy(points.row, points.column), crs=source.crs)
+            points = gpd.GeoDataFrame(points, geometry=places)
+            crs, edges = points.estimate_utm_crs(), tiledroads.extract(scene, **options).edges
+            near = points.to_crs(crs).sjoin_nearest(edges.to_crs(crs), max_distance=8)
+            found.append(near.loc[~near.index.duplicated(), ["kind", "highway", "paved"]])
+        table = pd.concat(found)
+        print(options, f"{len(table)} of {len(labels)} points have a road")
+        print(pd.crosstab(table.kind, table.highway.map(minor).fillna("main")))
+        print(pd.crosstab(table.kind, table.paved.map(str).fillna("empty")))
+
+
+def providers(model: str | None) -> None:
+    """Tianjin's truth has main roads only, so only the share of it that is found means much."""
+    for options in ({"model": model}, {"quality": "best"}):
+        print(options, "completeness", tallied("tianjin-test", **options)["completeness"])
+
+
 def evidence(model: str | None) -> None:
     print("| F1 / APLS | `auto` | `fcm` |\n|---|---|---|")
     for name in SETS:
@@ -103,13 +136,13 @@ def evidence(model: str | None) -> None:
 
 def masks(model: str | None) -> None:
     print("| `--evidence mask` on `mass-large` | F1 / APLS |\n|---|---|")
-    kinds: dict[str, Prepare] = {
+    sources: dict[str, Prepare] = {
         "The truth, drawn 8 m wide": partial(resaved, drawn_truth),
         "A public U-Net's probabilities": lambda s, _: {
             "source": s.parent / "probability" / s.name
         },
     }
-    for label, prepare in kinds.items():
+    for label, prepare in sources.items():
         print(f"| {label} | {measure('mass-large', prepare, evidence='mask')} |", flush=True)
 
 
@@ -157,7 +190,7 @@ def confidence(model: str | None) -> None:
 
 
 def main() -> None:
-    every = quality, structure, evidence, masks, imagery, confidence
+    every = quality, structure, kinds, providers, evidence, masks, imagery, confidence
     tables = {table.__name__: table for table in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=list(tables))
