@@ -103,9 +103,23 @@ def test_each_of_the_details_reaches_the_nodes_under_its_own_name(resolution, ma
     mask = draw([[(0, side / 2), (side, side / 2)]], (side, side))[None] // 255 * 2
     planes = np.full((8, side // 4, side // 4), 128, np.uint8)
     planes[4:] += np.array([0, 16, 32, 48], np.uint8)[:, None, None]
-    nodes = finder(tile, mask, np.stack([np.full_like(mask[0], 200), details.packed(planes)])).nodes
+    grey = np.full_like(mask[0], 200)
+    nodes = finder(tile, mask, np.stack([grey, details.packed(planes, grey, grey)])).nodes
     found = [nodes[name].mean() for name in ("deck", "upper", "motorway", "unpaved")]
     assert found == pytest.approx(expit([0, 1, 2, 3]), abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("red", "blue", "width", "verdict"),
+    [(170, 120, 5, "unpaved"), (170, 120, 16, "paved"), (90, 95, 5, "paved"),
+     (230, 225, 5, "unknown"), (90, 90, 5, "unknown")],
+)  # fmt: skip
+def test_colour_tells_earth_from_paving_or_nothing(red, blue, width, verdict):
+    bands = np.full((2, 64, 64), 60, np.uint8)
+    bands[:, 30:35] = np.array([red, blue])[:, None, None]
+    plane = details.packed(np.zeros((8, 16, 16), np.uint8), *bands)
+    (share,) = details.at_points(plane, np.array([[32.0, 32.0]]), np.array([width]))["unpaved"]
+    assert ("paved", "unknown", "unpaved")[np.digitize(share, [0.3, 0.7])] == verdict
 
 
 def test_carriageways_part_in_the_rim_and_a_road_that_grazes_it_stays():

@@ -28,7 +28,7 @@ class Traits(NamedTuple):
     motorway: Floats
     """The share that the model takes for motorway."""
     unpaved: Floats
-    """The share that it takes for unpaved, or NaN if it does not say."""
+    """The share that looks unpaved, or NaN if the model gives no details."""
     divided: Floats
     """The share that has another carriageway alongside."""
 

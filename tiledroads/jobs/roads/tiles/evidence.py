@@ -100,7 +100,8 @@ class ShapeEvidence:
         road = translate(trim(doubled, 2), _PROBABILITY)
         np.multiply(road, trim(planes[3], self.reach), out=evidence[0])
         if more is not None:
-            evidence[1] = details.packed(trim(more, context // 4))
+            red, _, blue = trim(image, self.reach)[:: -1 if self.model.bands == "bgr" else 1]
+            evidence[1] = details.packed(trim(more, context // 4), red, blue)
 
 
 def _marked(road: Bytes, valid: Bytes) -> Bytes:

@@ -94,7 +94,8 @@ class NodeFinder:
             graph.nodes[field] *= step
         if len(layers[1]) > 1:
             points = graph.nodes["position"] - tile.grown(self.reach).corner
-            for name, values in details.at_points(layers[1][1], points).items():
+            found = details.at_points(layers[1][1], points, graph.nodes["width"])
+            for name, values in found.items():
                 graph.nodes[name] = values
         return graph
 
