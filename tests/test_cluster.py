@@ -4,13 +4,19 @@ import os
 import shutil
 import time
 from pathlib import Path
+from unittest.mock import patch
 
+import geopandas as gpd
 import pytest
-from distributed import Client
-from scenes import assert_same, maze, write
+import shapely
+from distributed import Client, get_task_stream
+from pyarrow import parquet
+from scenes import CRS, LEFT, TOP, assert_same, maze, write
 from servers import dask_cluster
 
 import tiledroads
+from tiledroads.engine.store import Folder
+from tiledroads.jobs.roads.stitch import blocks
 
 
 @pytest.fixture(scope="module")
@@ -40,6 +46,67 @@ def test_the_command_line_takes_an_address(run, cluster):
     command = "extract", "a.tif", "-o", "a.gpkg", "--evidence", "mask", "--overwrite", "--json"
     assert run(*command, "--scheduler", cluster[0].scheduler.address) == run(*command)
     assert "Cannot reach" in run(*command, "--scheduler", "nonsense://x")[2]
+
+
+def everything(folder, scene, **options):
+    """All that a run on several blocks gives, with its files' bytes."""
+    zones = gpd.GeoSeries([shapely.Point(LEFT + 300, TOP - 300).buffer(250)], crs=CRS)
+    files = {
+        "active_nodes": folder / "a.parquet",
+        "mask": folder / "m.tif",
+        "membership": folder / "p.tif",
+    }
+    with patch.object(blocks, "BLOCK_SIDE", 512):
+        roads = tiledroads.extract(scene, evidence="mask", zones=zones, **files, **options)
+    if "work_dir" in options:
+        assert not list(options["work_dir"].glob("*/parts-*"))
+        shutil.rmtree(options["work_dir"])  # The result does not depend on it.
+    assert gpd.read_parquet(files["active_nodes"]).equals(roads.active_nodes)
+    assert parquet.ParquetFile(files["active_nodes"]).num_row_groups > 3
+    layers = {name: layer.to_frame().to_wkb().to_csv() for name, layer in roads.stored.items()}
+    return roads.summary(), layers, files["mask"].read_bytes(), files["membership"].read_bytes()
+
+
+@pytest.fixture(scope="module")
+def on_threads(tmp_path_factory):
+    scene = write((folder := tmp_path_factory.mktemp("threads")) / "a.tif", maze(1100)[:700])
+    return scene, everything(folder, scene, workers=2)
+
+
+@pytest.mark.parametrize("store", ["shared", "out of reach", "none"])
+def test_workers_stitch_and_write_what_threads_do(
+    cluster, on_threads, tmp_path, monkeypatch, store
+):
+    (scene, expected), client, read = on_threads, cluster[0], []
+    options = {"client": client, "tile_size": 192}
+    if store != "none":
+        options["work_dir"] = tmp_path / "work"
+    if store == "out of reach":
+        monkeypatch.setattr(Folder, "__reduce__", lambda _: (Folder, (str(tmp_path / "nowhere"),)))
+    locate = Folder._locate
+    monkeypatch.setattr(Folder, "_locate", lambda own, name: read.append(name) or locate(own, name))
+    with get_task_stream(client) as stream:
+        assert everything(tmp_path, scene, **options) == expected
+    names = {task["key"].rsplit("-", 5)[0].removeprefix("tiledroads-") for task in stream.data}
+    assert {"stitch-block", "trace-surface", "finish-block", "compress-tiles"} <= names
+    touched = [name for name in read if "region-" in name or "pieces-" in name]
+    assert bool(touched) == (store == "out of reach")
+
+
+def test_workers_make_the_class_rasters_and_segments(cluster, tmp_path):
+    classes = write(tmp_path / "a.tif", 1 + maze(600)[:200] // 240, nodata=0)
+
+    def files(name, **options):
+        paths = [tmp_path / f"{name}{end}" for end in (".tif", "-p.tif", ".parquet")]
+        options |= dict(zip(("output", "probability", "segments"), paths, strict=True))
+        options |= {"training": classes, "buildings": "2", "method": "maximum-likelihood"}
+        summary = tiledroads.landcover(classes, **options).summary()
+        return summary, [path.read_bytes() for path in paths]
+
+    with get_task_stream(cluster[0]) as stream:
+        assert files("b", client=cluster[0], work_dir=tmp_path / "work") == files("c")
+    names = {task["key"].rsplit("-", 5)[0].removeprefix("tiledroads-") for task in stream.data}
+    assert {"compress-tiles", "triangulate", "square-buildings", "join-segments"} <= names
 
 
 def test_a_worker_may_be_killed(cluster, tmp_path):

@@ -6,7 +6,17 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scenes import TRANSFORM, assert_same, assert_sound, draw, maze, topology, write, write_warped
+from scenes import (
+    TRANSFORM,
+    assert_same,
+    assert_sound,
+    draw,
+    maze,
+    on_map,
+    topology,
+    write,
+    write_warped,
+)
 from scipy import ndimage
 
 import tiledroads
@@ -120,6 +130,16 @@ def in_blocks(path, side, margin=None, **options):
 def assert_alike(whole, pieced):
     """Edges that cross blocks come last, and their sums are added in another order."""
     assert topology(pieced) == topology(whole)
+    # A ring with no junction has its node where it happens to be cut.
+    ours, theirs = (
+        roads.edges.query("u != v").set_index("edge_id").sort_index() for roads in (pieced, whole)
+    )
+    assert ours[["highway", "layer"]].equals(theirs[["highway", "layer"]])
+    assert len(set(zip(ours.component, theirs.component, strict=True))) == ours.component.nunique()
+    components = pieced.edges.component
+    sizes = [len({*part.u, *part.v}) for _, part in pieced.edges.groupby(components)]
+    assert sizes == sorted(sizes, reverse=True) and len(sizes) == components.max() + 1
+    assert pieced.coverage.equals(whole.coverage)
     for column in ("length_m", "width_m", "confidence", "bridged_m"):
         ours, theirs = (np.sort(roads.edges[column]) for roads in (pieced, whole))
         np.testing.assert_allclose(ours, theirs, atol=0.002, rtol=0.002)
@@ -128,8 +148,11 @@ def assert_alike(whole, pieced):
 @settings(max_examples=2)
 @given(seed=st.integers(0, 99), side=st.sampled_from([384, 512]))
 def test_stitching_in_blocks_equals_stitching_at_once(path, seed, side):
-    whole = tiledroads.extract(write(path, maze(1700, seed)), evidence="mask")
-    pieced = in_blocks(path, side)
+    zones = on_map([[(200, 300), (1500, 900)], [(0, 0), (90, 90)]]).buffer(300)
+    whole = tiledroads.extract(write(path, maze(1700, seed)), evidence="mask", zones=zones)
+    pieced = in_blocks(path, side, zones=zones)
+    totals = (roads.zones.drop(columns="geometry").to_numpy(float) for roads in (pieced, whole))
+    np.testing.assert_allclose(*totals, rtol=1e-3)
     assert_sound(pieced)
     assert_alike(whole, pieced)
     assert whole.edges.bridged_m.sum() > 100

@@ -11,9 +11,10 @@ from tiledroads.demo.commands import DemoOptions
 from tiledroads.demo.town import generate_town
 from tiledroads.geo.box import Box
 from tiledroads.geo.grid import Grid
-from tiledroads.geo.rasters.cog import write_cog
+from tiledroads.geo.rasters.cog import Cog
 from tiledroads.geo.storage.outputs import Staging, check_output
 from tiledroads.geo.vectors.layers import VectorLayer, write_layers
+from tiledroads.jobs.rasters import write_raster
 from tiledroads.jobs.roads.network import RoadNetwork
 from tiledroads.jobs.roads.pipeline import extract
 from tiledroads.options import takes
@@ -63,7 +64,7 @@ def run_demo(options: DemoOptions) -> Demo:
     with Staging(overwrite=overwrite) as staging:
         grid, box = Grid.with_corner(truth.crs, CORNER), Box(0, 0, *town.image.shape[1:])
         imagery = staging.scratch(paths["imagery"], [".tif"])
-        write_cog(imagery, grid, box, [(box, town.image)], "uint8", count=3)
+        write_raster(imagery, Cog(grid, box, "uint8", count=3), lambda *_: [(box, town.image)])
         layer = VectorLayer.of("LineString", truth.crs, truth.to_numpy(), width_m=town.widths)
         write_layers(staging.scratch(paths["truth"], [".gpkg"]), {"roads": layer}, {})
 

@@ -14,7 +14,7 @@ from typing import Any, Self
 from uuid import uuid4
 
 from tiledroads.engine.layers import Region
-from tiledroads.engine.run import Engine
+from tiledroads.engine.run import Engine, as_finished
 from tiledroads.engine.store import Arrays, Folder, SharedFolder, Store, scratch_folder, unpack
 from tiledroads.errors import TiledroadsError
 
@@ -129,6 +129,14 @@ class Exchange:
         if name in self._here:
             return self._own[name]
         return self._checkpoints[f"{self._prefix}/{name}"]
+
+    def stream(self, names: Sequence[str]) -> Iterator[tuple[int, bytes]]:
+        """The place in `names` and the bytes of each part, in any order. A few are read at once."""
+        with ThreadPoolExecutor(_FETCHED_AT_ONCE) as pool:
+            fetch = self.__getitem__
+            yield from as_finished(
+                lambda name: pool.submit(fetch, name), names, lambda _: _FETCHED_AT_ONCE
+            )
 
     def collect(self, names: Collection[str]) -> Store:
         """These parts, in a store of this process that outlasts the run. The others are dropped."""

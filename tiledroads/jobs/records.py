@@ -30,9 +30,9 @@ def coverage_record(tile: Box, seen: Bytes) -> Arrays:
 
 
 def picture_record(kind: str, box: Box, planes: Bytes) -> Arrays:
-    """For `RegionRecords.pictures`: (plane, row, column) bytes over a box, kept as a PNG."""
-    png = cv2.imencode(".png", planes.reshape(-1, planes.shape[2]))[1]
-    return {_key(kind, box): np.asarray(png)}
+    """For `pictures_in`: (plane, row, column) bytes over a box, kept compressed."""
+    packed = _codec().compress(np.ascontiguousarray(planes).reshape(-1), asbytes=True)
+    return {_key(kind, box): np.frombuffer(len(planes).to_bytes(2) + packed, np.uint8)}
 
 
 def overview_record(tile: Box, image: Bytes, extent: Box) -> Arrays:
@@ -80,6 +80,11 @@ class RegionRecords:
         """The arrays that the tiles kept under a name, joined along the first axis."""
         return np.concatenate([self.checkpoints[region][name] for region in self.regions])
 
+    def total(self, name: str) -> NDArray[Any]:
+        """The sum of the rows that the tiles kept under a name. It is added up on the workers."""
+        sums = self.checkpoints.each(self.engine, lambda kept: kept[name].sum(axis=0), self.regions)
+        return np.asarray(np.sum(sums, axis=0))
+
     def coverage(self) -> tuple[shapely.Geometry, int]:
         """The ground that had imagery, in (row, column) of the grid, and its number of pixels."""
         outlines, pixels = zip(
@@ -109,13 +114,20 @@ def pictures_in(
     """
     for record in records:
         for box, data in _of_kind(record, kind, near):
-            yield box, np.asarray(cv2.imdecode(data, 0), np.uint8).reshape(-1, *box.shape)
+            planes = _codec().decompress(data[2:], box.area * int.from_bytes(data[:2].tobytes()))
+            yield box, np.frombuffer(planes, np.uint8).reshape(-1, *box.shape)
 
 
 def coverage_in(record: Arrays) -> tuple[shapely.Geometry, int]:
     """The ground that had imagery in one region, and its number of pixels."""
     tiles = [shapely.from_wkb(data.tobytes()) for _, data in _of_kind(record, "coverage")]
     return shapely.union_all(tiles), int(record["observed"].sum())
+
+
+def _codec() -> Any:
+    import pyarrow as pa  # Slow to import, and not needed before the first tile is done.
+
+    return pa.Codec("zstd", 1)
 
 
 def _key(kind: str, box: Box) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,20 +13,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiledroads.assess.classes import ClassScore
-from tiledroads.engine.run import TileWork, thread_count
-from tiledroads.engine.store import scratch_folder
+from tiledroads.engine.run import TileWork
+from tiledroads.engine.store import Arrays, scratch_folder
 from tiledroads.geo.box import Box
-from tiledroads.geo.rasters import cog
 from tiledroads.geo.rasters.classes import Category
+from tiledroads.geo.rasters.cog import Cog
 from tiledroads.geo.storage.paths import is_url
 from tiledroads.jobs.classes.holdout import Learner, best_method, held_out_score
 from tiledroads.jobs.classes.options import ClassOptions
 from tiledroads.jobs.classes.plan import Model, Plan
 from tiledroads.jobs.classes.result import ClassMap
 from tiledroads.jobs.classes.sample import Sample, draw_sample
-from tiledroads.jobs.classes.tiles import Mapper
+from tiledroads.jobs.classes.tiles import Mapper, places_in
 from tiledroads.jobs.driver import Job, Run
 from tiledroads.jobs.provenance import about
+from tiledroads.jobs.rasters import Pieces, write_raster
+from tiledroads.jobs.records import pictures_in
 
 if TYPE_CHECKING:
     from tiledroads.geo.vectors.layers import VectorLayer
@@ -126,39 +128,30 @@ def _write(plan: Plan, legend: list[Category], run: Run) -> ClassMap:
     values = _no_data_table(plan.labels.nodata if plan.labels else 0, legend[-1].value)
     nodata = values[0].item()
     values[1 : count + 1] = [category.value for category in legend]
-    pixels = np.zeros(count, int)
-
-    def classes() -> Iterator[tuple[Box, NDArray[Any]]]:
-        for box, (plane,) in records.pictures("classes"):
-            pixels[:] += (
-                cv2.calcHist([plane], [0], None, [count], [1, count + 1]).ravel().astype(int)
-            )
-            yield box, cv2.LUT(plane, values)[None]
-
-    def probabilities() -> Iterator[tuple[Box, NDArray[Any]]]:
-        for box, planes in records.pictures("probabilities"):
-            total = planes.sum(axis=0, dtype=np.float32)
-            total[total == 0] = np.nan
-            yield box, np.rint(planes * (1024 / total)) / 1024  # Fewer bits pack better.
-
-    threads = thread_count(plan.options.workers)
-    write = partial(
-        cog.write_cog, grid=mosaic.grid, extent=mosaic.extent, about=made, threads=threads
-    )
     folder = None
     if (path := run.file("output")) is None:
         path = Path((folder := scratch_folder()).name, "classes.tif")
-    write(path, pieces=classes(), dtype=values.dtype.name, nodata=nodata, legend=legend)
+    cog = Cog(mosaic.grid, mosaic.extent, values.dtype.name, nodata, about=made, legend=legend)
+    write_raster(path, cog, partial(_paint_classes, values), records)
     if chances := run.file("probability"):
-        write(
-            chances,
-            pieces=probabilities(),
-            dtype="float32",
-            nodata=np.nan,
-            count=count,
-            band_names=[category.name for category in legend],
-        )
+        names = [category.name for category in legend]
+        cog = Cog(mosaic.grid, mosaic.extent, "float32", np.nan, count, made, names)
+        write_raster(chances, cog, _paint_probabilities, records)
+    pixels = records.total("pixels")[1 : count + 1]
     return ClassMap(path, mosaic, legend, pixels.tolist(), made, nodata, scratch=folder)
+
+
+def _paint_classes(values: NDArray[Any], records: Iterable[Arrays], box: Box) -> Pieces:
+    """`values` has the raster's value for each place in the legend."""
+    return [(box, cv2.LUT(places_in(records, box), values)[None])]
+
+
+def _paint_probabilities(records: Iterable[Arrays], box: Box) -> Pieces:
+    for tile, planes in pictures_in(records, "probabilities", box):
+        planes = planes[:, *(tile & box).within(tile)]
+        total = planes.sum(axis=0, dtype=np.float32)
+        total[total == 0] = np.nan
+        yield tile & box, np.rint(planes * (1024 / total)) / 1024  # Fewer bits pack better.
 
 
 def _no_data_table(nodata: float | None, highest: int) -> NDArray[Any]:

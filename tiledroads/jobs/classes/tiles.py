@@ -1,14 +1,16 @@
 """The work on one tile: probabilities, smoothing, and what is kept of it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from tiledroads.engine.checkpoints import Arrays
 from tiledroads.engine.layers import Layer, Region, Task, gather
 from tiledroads.geo.box import Box
 from tiledroads.jobs.classes.plan import Model, Planes, Scene
-from tiledroads.jobs.records import picture_record
+from tiledroads.jobs.records import picture_record, pictures_in
 from tiledroads.kernels.arrays import Bytes, trim
 from tiledroads.kernels.smoothing import Smoothing
 
@@ -39,12 +41,24 @@ class Mapper:
 
     def _record(self, tile: Box, *blocks: Planes) -> Arrays:
         if not trim(blocks[0][-1], self.halo).any():
-            return {}
+            return {"pixels": np.zeros((1, 256), np.int64)}
         classes, probabilities = self.classify(tile, *blocks)
-        record = picture_record("classes", tile, classes[None])
+        pixels = cv2.calcHist([classes], [0], None, [256], [0, 256]).reshape(1, -1)
+        record = {
+            "pixels": pixels.astype(np.int64),
+            **picture_record("classes", tile, classes[None]),
+        }
         if not self.keeps_probabilities:
             return record
         # The class counts for the least step, so that only no-data has no probability at all.
         is_class = classes == np.arange(1, len(probabilities) + 1, dtype=np.uint8)[:, None, None]
         kept = np.maximum(probabilities, is_class) * (classes > 0)
         return {**record, **picture_record("probabilities", tile, kept)}
+
+
+def places_in(records: Iterable[Arrays], box: Box) -> Bytes:
+    """Each pixel's place in the legend, from 1, or 0 where it has no class, from the records."""
+    places = np.zeros(box.shape, np.uint8)
+    for tile, (plane,) in pictures_in(records, "classes", box):
+        places[(tile & box).within(box)] = plane[(tile & box).within(tile)]
+    return places

@@ -1,10 +1,8 @@
 """Land cover: the supervised pipeline on bands and heights, and then segments."""
 
 import logging
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,8 +10,8 @@ import numpy as np
 from tiledroads.errors import InputError
 from tiledroads.geo.box import Box
 from tiledroads.geo.point_clouds import is_point_cloud
-from tiledroads.geo.rasters import cog
 from tiledroads.geo.rasters.classes import Category
+from tiledroads.geo.rasters.cog import Cog
 from tiledroads.jobs.classes.holdout import Learner
 from tiledroads.jobs.classes.pipeline import ClassJob
 from tiledroads.jobs.classes.plan import Model, Plan, Scene, open_imagery, open_labels
@@ -26,7 +24,7 @@ from tiledroads.jobs.landcover.context import InContext
 from tiledroads.jobs.landcover.heights import LaserHeights, open_heights
 from tiledroads.jobs.landcover.model import Landcover
 from tiledroads.jobs.landcover.options import PUBLISHED, LandcoverOptions
-from tiledroads.kernels.arrays import Floats
+from tiledroads.jobs.rasters import Pieces, write_raster
 from tiledroads.kernels.smoothing import Smoothing
 from tiledroads.options import takes
 
@@ -142,11 +140,13 @@ class LandcoverJob(ClassJob[LandcoverOptions]):
 
     def write(self, run: Run, result: ClassMap) -> ClassMap:
         if isinstance(self.heights, LaserHeights) and (path := run.file("save_heights")):
-            _write_heights(path, self.heights, result)
+            where, bands = (self.mosaic.grid, self.mosaic.extent), laser.BANDS
+            cog = Cog(*where, "float32", np.nan, len(bands), result.about, bands)
+            write_raster(path, cog, partial(_paint_heights, self.heights), run.records)
         if path := run.file("segments"):
             from tiledroads.jobs.landcover.segments import write_segments
 
-            count = write_segments(path, result, self.heights, self.buildings, self.options.workers)
+            count = write_segments(path, result, run.records, self.heights, self.buildings)
             result = replace(result, more=result.more | {"segment_count": count})
         return super().write(run, result)
 
@@ -176,22 +176,7 @@ def _building_places(legend: list[Category], asked: tuple[str, ...] | None) -> l
     return [place for place, names in enumerate(words, 1) if names & wanted]
 
 
-def _write_heights(path: Path, heights: LaserHeights, result: ClassMap) -> None:
-    mosaic = result.mosaic
-
-    def pieces() -> Iterator[tuple[Box, Floats]]:
-        for box in mosaic.cover(1024, 512):
-            planes = heights.bands(box)
-            yield box, np.where(planes[-1] > 0, planes[:-1], np.nan)
-
-    where, bands = (mosaic.grid, mosaic.extent), laser.BANDS
-    cog.write_cog(
-        path,
-        *where,
-        pieces(),
-        "float32",
-        np.nan,
-        count=len(bands),
-        about=result.about,
-        band_names=bands,
-    )
+def _paint_heights(heights: LaserHeights, _: object, box: Box) -> Pieces:
+    for part in box.split(1024):
+        planes = heights.bands(part)
+        yield part, np.where(planes[-1] > 0, planes[:-1], np.nan)

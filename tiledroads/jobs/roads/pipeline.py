@@ -1,21 +1,25 @@
 """The road pipeline: plan, fit, map the tiles, stitch their graphs, write."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tiledroads.engine.run import TileWork
+from tiledroads.engine.store import Arrays
 from tiledroads.geo.box import Box
 from tiledroads.geo.grid import Grid
-from tiledroads.geo.rasters.cog import write_cog
+from tiledroads.geo.rasters.cog import Cog
 from tiledroads.geo.rasters.views import resampled
 from tiledroads.geo.storage.outputs import suffix_of
 from tiledroads.jobs.commands import is_result_kept
 from tiledroads.jobs.driver import Job, Run, dry_run, run_job
 from tiledroads.jobs.provenance import about
+from tiledroads.jobs.rasters import Pieces, write_raster
+from tiledroads.jobs.records import pictures_in
 from tiledroads.jobs.roads.fit import Fit, fit_scene, fits_alike
 from tiledroads.jobs.roads.join import KINDS, join_tiles
 from tiledroads.jobs.roads.network import RoadNetwork
@@ -28,7 +32,6 @@ from tiledroads.jobs.roads.tiles.stages import (
     Stages,
     halo_of,
 )
-from tiledroads.kernels.arrays import Bytes
 from tiledroads.options import takes
 
 _PICTURES = {"mask": "mask", "membership": "membership", "report": "overview"}
@@ -127,36 +130,42 @@ class RoadJob(Job[ExtractOptions, RoadNetwork]):
         return RoadNetwork(layers, {**totals, **dates}, made)
 
     def write(self, run: Run, result: RoadNetwork) -> RoadNetwork:
-        grid = self.mosaic.grid
-        resolution = self.options.resolution or grid.resolution
-        scale = grid.resolution / resolution
-        width, _, west, _, height, north = grid.transform[:6]
-        transform = type(grid.transform)(width / scale, 0, west, 0, height / scale, north)
-        grid = Grid(grid.crs, transform, resolution)
-        where = grid, _scaled(self.mosaic.extent, scale)
-
-        def pictures(kind: str) -> Iterator[tuple[Box, Bytes]]:
-            for box, values in run.records.pictures(kind):
-                wanted = grid, _scaled(box, scale)
-                if scale != 1 and wanted[1].area:
-                    values = resampled(values[0], (self.mosaic.grid, box), wanted)[None]
-                yield wanted[1], values
-
         if path := run.file("output"):
             result.write(path)
         if path := run.file("active_nodes"):
             result.write(path, "active_nodes")
-        if path := run.file("mask"):
-            write_cog(path, *where, pictures("mask"), "uint8", MASK_NO_DATA, about=result.about)
-        if path := run.file("membership"):
-            shares = ((box, _MEMBERSHIP[levels]) for box, levels in pictures("membership"))
-            write_cog(path, *where, shares, "float32", np.nan, about=result.about)
+        own = self.mosaic.grid
+        resolution = self.options.resolution or own.resolution
+        scale = own.resolution / resolution
+        width, _, west, _, height, north = own.transform[:6]
+        transform = type(own.transform)(width / scale, 0, west, 0, height / scale, north)
+        grid, extent = Grid(own.crs, transform, resolution), _scaled(self.mosaic.extent, scale)
+        for kind, dtype, nodata in (
+            ("mask", "uint8", MASK_NO_DATA),
+            ("membership", "float32", np.nan),
+        ):
+            if path := run.file(kind):
+                cog = Cog(grid, extent, dtype, nodata, about=result.about)
+                write_raster(path, cog, partial(_paint, kind, own, grid), run.records, scale)
         return result
 
     def report(self, run: Run, result: RoadNetwork) -> bytes:
         from tiledroads.jobs.roads.reporting import report_page
 
         return report_page(result, run.records, self.stages, run.engine, run.timings)
+
+
+def _paint(kind: str, own: Grid, grid: Grid, records: Iterable[Arrays], box: Box) -> Pieces:
+    """The mask or the membership in a box of `grid`, from the tiles' pictures on their `own`."""
+    scale = own.resolution / grid.resolution
+    for tile, values in pictures_in(records, kind, _scaled(box, 1 / scale).grown(scale != 1)):
+        if not (part := _scaled(tile, scale) & box).area:
+            continue
+        if scale == 1:
+            values = values[:, *part.within(tile)]
+        else:
+            values = resampled(values[0], (own, tile), (grid, part))[None]
+        yield part, _MEMBERSHIP[values] if kind == "membership" else values
 
 
 def _scaled(box: Box, scale: float) -> Box:
