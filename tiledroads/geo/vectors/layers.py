@@ -4,6 +4,7 @@ import json
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -151,17 +152,21 @@ def _write_with_gdal(path: Path, name: str, layer: VectorLayer, about: dict[str,
         try:
             stream = pa.RecordBatchReader.from_batches(first.schema, batches())
             pyogrio.write_arrow(stream, path, layer=name, **options)
-            # GDAL drops the errors of its last writes, so read the last row back.
-            _, last, _, fields = pyogrio.raw.read(
-                path,
-                layer=name if path.suffix == ".gpkg" else None,
-                skip_features=max(count - 1, 0),
-                return_fids=True,
-            )
-            if count and (len(last) != 1 or len(fields) < first.num_columns - 2):
-                raise OSError("its end is missing")
+            _check_last_row(path, name, count, first.num_columns)
         except (DataLayerError, DataSourceError, RuntimeError) as error:
             raise OSError(str(error)) from error
+
+
+def _check_last_row(path: Path, name: str, rows: int, columns: int) -> None:
+    """GDAL drops the errors of its last writes, so the end of a layer is read back."""
+    layer = name if path.suffix == ".gpkg" else None
+    with suppress(ValueError):  # It cannot skip that far.
+        _, last, _, fields = pyogrio.raw.read(
+            path, layer=layer, skip_features=max(rows - 1, 0), return_fids=True
+        )
+        if not rows or (len(last) == 1 and len(fields) >= columns - 2):
+            return
+    raise OSError("its end is missing")
 
 
 def _write_csv(path: Path, layer: VectorLayer) -> None:

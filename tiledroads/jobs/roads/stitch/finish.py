@@ -91,7 +91,9 @@ def edge_table(
     length = line_lengths(points, line, mosaic.output_crs)
     width = (_median(chain, geometry["widths"]) * mosaic.grid.resolution).round(1)
     drawn, inferred, evidence = geometry["sums"].T
-    keys = parallel_keys(np.unique(ids, return_inverse=True)[1].reshape(-1, 2))
+    # The shortest of parallel edges gets key 0, so that ids do not depend on where blocks end.
+    order, keys = np.argsort(edges["sums"][:, 0], kind="stable"), np.empty(len(ids), np.int64)
+    keys[order] = parallel_keys(np.unique(ids, return_inverse=True)[1].reshape(-1, 2)[order])
     unpaved = Traits.of(edges["sums"]).unpaved
     is_unpaved, highway = unpaved > UNPAVED_ABOVE, np.array(CLASSES)[edges["highway"]]
     table = table_of(
