@@ -127,23 +127,26 @@ def trace(edges: Ints, count: int, stops: Bools | None = None) -> Chains:
     Chains also end at the nodes where `stops` is True. A ring with no junction starts at its lowest
     node.
     """
-    tail, head = edges.ravel(), edges[:, ::-1].ravel()  # Step s and step s ^ 1 are opposites.
-    steps = np.arange(len(tail))
+    tail = edges.ravel()  # Step s and step s ^ 1 are opposites.
     degree = np.bincount(tail, minlength=count)
     passes = degree == 2 if stops is None else (degree == 2) & ~stops
     start, place, in_rings = _walk_back(tail, passes)
     if len(in_rings):
         nodes, rings = np.unique(edges[in_rings // 2], return_inverse=True)
         passes[nodes[np.unique(components(rings, len(nodes)), return_index=True)[1]]] = False
-        start, place, _ = _walk_back(tail, passes)
+        own_start, place[in_rings], _ = _walk_back(tail[in_rings], passes)
+        start[in_rings] = in_rings[own_start]
 
-    forward = np.flatnonzero(start < start[steps ^ 1])
-    sizes = np.bincount(start[forward], minlength=len(steps))
-    forward[(np.cumsum(sizes) - sizes)[start[forward]] + place[forward]] = forward.copy()
-    opens = place[forward] == 0
-    first = np.flatnonzero(opens)
-    last = np.append(first, len(forward))[1:] - 1
-    return Chains(forward // 2, tail[forward], head[forward], np.cumsum(opens) - 1, first, last)
+    # Each chain was walked both ways. The way that starts with the lower step is kept.
+    forward = np.arange(0, len(tail), 2) + (start[1::2] < start[::2])
+    start, place = start[forward], place[forward]
+    opening, number = np.sort(start[place == 0]), np.empty(len(tail), np.int64)
+    number[opening] = np.arange(len(opening))
+    sizes = np.bincount(own_chain := number[start], minlength=len(opening))
+    first, steps = np.cumsum(sizes) - sizes, np.empty_like(forward)
+    steps[first[own_chain] + place] = forward
+    chain = np.repeat(np.arange(len(sizes)), sizes)
+    return Chains(steps >> 1, tail[steps], tail[steps ^ 1], chain, first, first + sizes - 1)
 
 
 def _walk_back(tail: Ints, passes: Bools) -> tuple[Ints, Ints, Ints]:

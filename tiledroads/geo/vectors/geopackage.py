@@ -1,6 +1,7 @@
 """What GDAL leaves to us in a GeoPackage: the user's other layers, and the styles of QGIS."""
 
 import logging
+import os
 import sqlite3
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
@@ -14,6 +15,7 @@ from tiledroads.geo.storage.paths import without_exclamation
 
 _log = logging.getLogger("tiledroads")
 
+_SYNCHRONOUS = "OGR_SQLITE_SYNCHRONOUS"
 _STYLE_NAME = "tiledroads"
 _STYLE_COLUMNS = """
     id INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL,
@@ -22,6 +24,22 @@ _STYLE_COLUMNS = """
     useAsDefault BOOLEAN, description TEXT, owner TEXT(30), ui TEXT(30),
     update_time DATETIME DEFAULT (strftime('%Y-%m-%dT%H:%M:%fZ', 'now'))
 """
+
+
+@contextmanager
+def synced_once(path: Path) -> Iterator[None]:
+    """Surrounds the writing of a scratch file, and then waits until that is on the disk.
+
+    SQLite would wait after each of its hundred or so transactions.
+    """
+    is_ours = pyogrio.get_gdal_config_option(_SYNCHRONOUS) is None
+    pyogrio.set_gdal_config_options({_SYNCHRONOUS: "OFF"} if is_ours else {})
+    try:
+        yield
+    finally:
+        pyogrio.set_gdal_config_options({_SYNCHRONOUS: None} if is_ours else {})
+    with path.open("ab") as file:
+        os.fsync(file)
 
 
 @contextmanager
@@ -104,6 +122,7 @@ def set_default_style(path: Path, layer: str, qml: str) -> None:
 def _database(path: Path) -> Iterator[sqlite3.Connection]:
     try:
         with closing(sqlite3.connect(path)) as database, database:
+            database.execute("PRAGMA synchronous = OFF")  # See `synced_once`.
             yield database
     except sqlite3.Error as error:
         raise OSError(f"it cannot be updated as a GeoPackage ({error})") from error

@@ -97,7 +97,7 @@ def write_layers(path: Path, layers: Mapping[str, VectorLayer], about: dict[str,
     were made, and goes into the file's metadata where the format has any.
     """
     if path.suffix == ".gpkg":
-        with geopackage.replacing_layers(path, layers):
+        with geopackage.synced_once(path), geopackage.replacing_layers(path, layers):
             for name, layer in layers.items():
                 _write_with_gdal(path, name, layer, about)
                 if layer.style and layer.kind:

@@ -5,8 +5,9 @@ the whole scene would. What has no bound is left to `topology`.
 """
 
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import or_
 
-import numpy as np
 import shapely
 
 from tiledroads.geo.box import Box
@@ -14,10 +15,12 @@ from tiledroads.jobs.roads.options import RoadOptions
 from tiledroads.jobs.roads.stitch import borders, cleanup, gaps, junctions, overpasses
 from tiledroads.jobs.roads.stitch.forest import SHORTEST_LOOP_M, single_tree, stitch, with_loops
 from tiledroads.jobs.roads.stitch.graph import Graph
+from tiledroads.jobs.roads.stitch.pieces import ID_CELL
 from tiledroads.jobs.roads.tiles.nodes import Rows, TileGraph
-from tiledroads.kernels.arrays import Bools
+from tiledroads.kernels.arrays import Bools, round_up
 
 BLOCK_SIDE = 16_384
+_LEAST_HALVED = 8192**2
 
 
 @dataclass(frozen=True)
@@ -44,16 +47,24 @@ class BlockStitcher:
         return int(sum(reaches) / self.resolution)
 
     def blocks(self, regions: list[Box]) -> list[Box]:
-        """A tree is decided all at once: a loop in it may be as long as the scene."""
-        blocks = {
-            block
-            for core in regions
-            for block in core.grown(64).snapped(BLOCK_SIDE).split(BLOCK_SIDE)
-        }
+        """The squares of the grid that the regions reach, whatever the tiles and workers are.
+
+        A tree is decided all at once: a loop in it may be as long as the scene. Any other large
+        scene that would be one block is cut in two, so that two cores can share it.
+        """
+        reached = [core.grown(64) for core in regions]
+        whole = reduce(or_, reached).snapped(ID_CELL)
         if self.options.tree:
-            sides = np.array(sorted(blocks))
-            return [Box(*sides.min(axis=0)[:2].tolist(), *sides.max(axis=0)[2:].tolist())]
-        return sorted(blocks)
+            return [whole]
+        blocks = {block for box in reached for block in box.snapped(BLOCK_SIDE).split(BLOCK_SIDE)}
+        if len(blocks) > 1 or whole.area < _LEAST_HALVED:
+            return sorted(blocks)
+        top, left, bottom, right = whole
+        if bottom - top >= right - left:
+            middle = round_up((top + bottom) / 2, ID_CELL)
+            return [Box(top, left, middle, right), Box(middle, left, bottom, right)]
+        middle = round_up((left + right) / 2, ID_CELL)
+        return [Box(top, left, bottom, middle), Box(top, middle, bottom, right)]
 
     def window(self, block: Box) -> Box:
         """The ground whose tiles a block needs. A node can lie a little outside its own tile."""

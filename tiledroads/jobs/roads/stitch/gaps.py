@@ -62,20 +62,33 @@ def _through_roads(graph: Graph, bridges: Ints) -> Ints:
     if not len(bridges):
         return bridges
     lines = shapely.linestrings(graph.points[bridges])
-    reach = shapely.length(lines).max() / 2 + graph.lengths.max()
-    apart = KDTree(graph.points[bridges].mean(axis=1)).query(
-        graph.points[graph.edges[:, 0]], distance_upper_bound=reach
-    )[0]
-    near = graph.edges[np.isfinite(apart)]
-    roads = shapely.STRtree(shapely.linestrings(graph.points[near]))
-    bridge, edge = roads.query(lines, "crosses")
-    bridge, nodes = np.repeat(bridge, 2), near[edge].ravel()
+    bridge, edge = _crossed_edges(graph, bridges)
+    bridge, nodes = np.repeat(bridge, 2), graph.edges[edge].ravel()
     order = np.argsort(nodes, kind="stable")
     bridge, nodes = bridge[order], nodes[order]
     best = argmin_by(bridge, shapely.distance(lines[bridge], shapely.points(graph.points[nodes])))
     halves = np.column_stack([bridges[bridge[best]].ravel(), np.repeat(nodes[best], 2)])
     halves = halves[halves[:, 0] != halves[:, 1]]
     return np.concatenate([np.delete(bridges, bridge[best], axis=0), np.sort(halves, axis=1)])
+
+
+def _crossed_edges(graph: Graph, bridges: Ints) -> tuple[Ints, Ints]:
+    """Each bridge and edge that cross. Only pairs that lie near and astride become geometries."""
+    ends = graph.points[bridges]
+    reach = norm(ends[:, 1] - ends[:, 0]).max() / 2 + graph.lengths.max()
+    tails = graph.points.take(graph.edges[:, 0], axis=0)
+    tree = KDTree(tails, 32, balanced_tree=False, compact_nodes=False)
+    near = _pairs_within(ends.mean(axis=1), tree, reach)
+    bridge, edge = near["i"], near["j"]
+    start, across = ends[bridge, 0], graph.between(*bridges.T)[bridge, ::-1] * [1, -1]
+    sides = [((graph.points[end] - start) * across).sum(axis=1) for end in graph.edges[edge].T]
+    is_astride = sides[0] * sides[1] < 1e-6
+    is_astride &= (bridges[bridge, :, None] != graph.edges[edge, None]).all(axis=(1, 2))
+    bridge, edge = bridge[is_astride], edge[is_astride]
+    crosses = shapely.crosses(
+        *map(shapely.linestrings, (ends[bridge], graph.points[graph.edges[edge]]))
+    )
+    return bridge[crosses], edge[crosses]
 
 
 def dead_ends(graph: Graph) -> tuple[Ints, Floats, Floats]:

@@ -16,7 +16,7 @@ SURE_SHARE = 0.5
 """A piece of network must somewhere have evidence this far from the threshold towards 1."""
 _HEADING_M = 25.0
 
-_ID_CELL = 512
+ID_CELL = 512
 """An id has 52 bits. The upper half tells a square of this many pixels, and the rest is a hash.
 Blocks are made of whole squares, so each block can keep its own ids apart."""
 _HASH_BITS = 26
@@ -91,8 +91,8 @@ def _node_ids(origins: Floats, places: Floats, grid: Grid) -> Ints:
     So a road keeps its id whatever happens elsewhere in the mosaic.
     """
     width, _, west, _, height, north = grid.transform[:6]
-    corner = np.rint(np.array([north / height, west / width]) / _ID_CELL)
-    cells = (origins // _ID_CELL + corner).astype(np.int64) % _CELLS_ACROSS
+    corner = np.rint(np.array([north / height, west / width]) / ID_CELL)
+    cells = (origins // ID_CELL + corner).astype(np.int64) % _CELLS_ACROSS
     return _distinct_ids(cells @ [_CELLS_ACROSS, 1], hashed(*np.rint(8 * grid.to_map(places)).T))
 
 
