@@ -25,6 +25,8 @@ from tiledroads.assess.measured import linestrings
 from tiledroads.jobs.compare.ranking import evidence
 
 DELETED, SHIFT_M, BUFFER_M, DRAWS = 0.1, 8.0, 5.0, 5
+KEPT = 0.9
+"""The share of the right length that the fitted likelihood is to merge."""
 
 
 def outdated(truth: gpd.GeoDataFrame, seed: int) -> tuple[gpd.GeoDataFrame, gpd.GeoDataFrame]:
@@ -40,7 +42,9 @@ def metres_near(lines: gpd.GeoDataFrame, others: gpd.GeoDataFrame) -> pd.Series:
     return lines.intersection(others.buffer(BUFFER_M).union_all()).length
 
 
-def trials(name: str, scenes: int | None, saved: Path | None) -> Iterator[tuple[str, Any, Any]]:
+def trials(
+    name: str, scenes: int | None, saved: Path | None, *, with_truth: bool
+) -> Iterator[tuple[str, Any, Any]]:
     """What NEW was, the comparison, and the deleted lines, for each scene and draw."""
     for scene in sorted((require_data() / "roads" / name).glob("*.tif"))[:scenes]:
         truth = gpd.read_file(scene.with_suffix(".truth.geojson"))
@@ -48,7 +52,7 @@ def trials(name: str, scenes: int | None, saved: Path | None) -> Iterator[tuple[
         if len(truth) < 1 / DELETED or (saved and not extracted.exists()):
             continue
         truth = truth.to_crs(truth.estimate_utm_crs())
-        for source, new in (("The truth", truth), ("Extracted", extracted)):
+        for source, new in [("The truth", truth)] * with_truth + [("Extracted", extracted)]:
             for seed in range(DRAWS):
                 existing, deleted = outdated(truth, seed)
                 yield source, tiledroads.compare(new, existing), deleted
@@ -69,16 +73,15 @@ def accuracy(runs: Iterator[tuple[str, Any, Any]]) -> None:
 
 
 def fit(runs: Iterator[tuple[str, Any, Any]]) -> None:
-    """Print the weights of the likelihood: a logistic regression in which each metre counts."""
+    """Print `_WEIGHTS` of ranking.py: a logistic regression in which each metre counts."""
     signs, metres, right = [], [], []
-    for source, result, deleted in runs:
-        if source == "Extracted":
-            found = result.outcome
-            signs.append(evidence(found.new, found.changes, found.candidates))
-            lines = linestrings(*found.new.as_given.cut(found.candidates.added.ranges))
-            lines = gpd.GeoSeries(lines, crs=found.new.crs).to_crs(deleted.crs)
-            metres.append(lines.length)
-            right.append(metres_near(lines, deleted))
+    for _, result, deleted in runs:
+        found = result.outcome
+        signs.append(evidence(found.new, found.changes, found.candidates))
+        lines = linestrings(*found.new.as_given.cut(found.candidates.added.ranges))
+        lines = gpd.GeoSeries(lines, crs=found.new.crs).to_crs(deleted.crs)
+        metres.append(lines.length)
+        right.append(metres_near(lines, deleted))
     signs, metres, right = map(np.concatenate, (signs, metres, right))
 
     def loss(weights: np.ndarray) -> float:
@@ -86,7 +89,11 @@ def fit(runs: Iterator[tuple[str, Any, Any]]) -> None:
         wrongness = metres @ np.logaddexp(0, logit) - right @ logit
         return wrongness / metres.sum() + 1e-3 * weights[1:] @ weights[1:]
 
-    print(minimize(loss, np.zeros(signs.shape[1])).x.round(2).tolist())
+    weights = minimize(loss, np.zeros(signs.shape[1])).x
+    # The truth lacks many real drives and lanes, so the plain fit would merge too little.
+    order = np.argsort(-signs @ weights)
+    weights[0] -= signs[order[right[order].cumsum().searchsorted(KEPT * right.sum())]] @ weights
+    print(weights.round(2).tolist())
 
 
 def street_grid(edges: int) -> gpd.GeoDataFrame:
@@ -131,5 +138,7 @@ if __name__ == "__main__":
     if arguments.edges:
         cost(arguments.edges)
     else:
-        runs = trials(arguments.set, arguments.scenes, arguments.extracted)
+        runs = trials(
+            arguments.set, arguments.scenes, arguments.extracted, with_truth=not arguments.fit
+        )
         fit(runs) if arguments.fit else accuracy(runs)

@@ -15,10 +15,10 @@ from tiledroads.jobs.compare.merging import Candidates
 from tiledroads.kernels.arrays import Bools, Floats, Ints, argmin_by, sum_by
 from tiledroads.kernels.graphs import components
 
-# A logistic regression on `evidence`, from `benchmarks/compare.py mass-collar --fit`.
-# The first is raised by 0.6, since the truth there lacks many real drives and lanes.
-_WEIGHTS = np.array([2.3, 0.88, -1.83, -1.43, -1.68, 0.25])
+# A logistic regression on `evidence`, as `benchmarks/compare.py mass-collar --fit` prints it.
+_WEIGHTS = np.array([1.85, 0.77, -0.81, -1.69, -0.59, 0.3, 1.51, 1.06, -0.37])
 _PRIOR_M = 1000.0
+_WIDE_ENOUGH_M = 10.0  # For a street, even where the map has only main roads.
 _BORDER_M = 15.0
 _LONGEST_BRANCH = 20  # In stretches. Anything deeper is as good as a through road.
 _STRAIGHT_COSINE = np.cos(np.radians(45))
@@ -71,10 +71,12 @@ def rank_roads(new: RoadLayer, old_edges: Edges, changes: Changes, found: Candid
 
 
 def evidence(new: RoadLayer, changes: Changes, found: Candidates) -> Floats:
-    """(stretch, 6) signs of a real road, with NaN for a line that has no `confidence`.
+    """(stretch, 9) signs of a real road, with NaN for a line that has no `confidence`.
 
     The columns are 1; the log of its confidence's percentile; whether it is on a dead-end branch;
-    whether it is on an island; the share of it that was inferred; and the log of its length.
+    whether it is on an island; the share of it that was inferred; the log of its length; the log
+    of its width as a share of the matched roads', if it is narrower; whether NEW goes on along
+    mapped roads at both its ends; and whether another part of its line is matched.
     """
     added, metres = found.added, lengths(found.added.ranges)
     line = new.lines.line_at(added.ranges[:, 0])
@@ -100,6 +102,9 @@ def evidence(new: RoadLayer, changes: Changes, found: Candidates) -> Floats:
             is_island,
             (inferred_m / metres.clip(1)).clip(0, 1),
             np.log(metres.clip(20, 400) / 100),
+            np.log(_relative_widths(new, changes.matched_m, line).clip(0.3, 1)),
+            found.is_on_match[added.ends].all(axis=1),
+            changes.matched_m[line] > 0,
         ]
     )
 
@@ -119,6 +124,19 @@ def _percentiles(new: RoadLayer, matched_m: Floats, line: Ints) -> Floats:
     below = metres[level]
     prior = (2 * confidence[line] - 1).clip(0, 1)
     return np.asarray((below + _PRIOR_M * prior) / (metres[-1] + _PRIOR_M))
+
+
+def _relative_widths(new: RoadLayer, matched_m: Floats, line: Ints) -> Floats:
+    """For some lines of NEW, their width as a share of the matched roads' mean; 1 if not known.
+
+    What is much narrower than the mapped roads is mostly a drive, a track or a path.
+    """
+    width = new.numbers("width_m", 0)
+    weight = matched_m * (width > 0)
+    if not weight.any():
+        return np.ones(len(line))
+    usual = min(np.average(width, weights=weight), _WIDE_ENOUGH_M)
+    return np.where(width[line] > 0, width[line] / usual, 1)
 
 
 def _is_dead_end(edges: Edges, is_anchor: Bools) -> Bools:
