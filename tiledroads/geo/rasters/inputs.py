@@ -13,7 +13,13 @@ from tiledroads.geo.rasters import deliveries
 from tiledroads.geo.rasters.arrays import describe_array, is_xarray
 from tiledroads.geo.rasters.deliveries import File
 from tiledroads.geo.rasters.names import RGB
-from tiledroads.geo.rasters.sources import Source, describe_file, describe_mask, stack_bands
+from tiledroads.geo.rasters.sources import (
+    AllBands,
+    Source,
+    describe_file,
+    describe_mask,
+    stack_bands,
+)
 from tiledroads.geo.rasters.stac import Scene, find_scenes, is_stac
 from tiledroads.geo.storage.paths import listing
 from tiledroads.options import SceneOptions
@@ -168,9 +174,9 @@ def _check_together(sources: list[Source], options: SceneOptions, *, is_mask: bo
         raise InputError("Pictures with no georeferencing make no mosaic. Give one at a time.")
     if len(sources) > 1 and any(source.photo for source in sources):
         raise InputError("Photographs make no mosaic. Give one at a time, or their orthomosaic.")
-    # Classes are learnt from the values themselves, and a mask has one scale.
+    # A mask, labels or heights have one scale. Imagery is stretched or levelled file by file.
     other = next((source for source in sources if source.depth != first.depth), None)
-    if other and (options.as_stored or is_mask):
+    if other and (is_mask or isinstance(options, AllBands)):
         raise InputError(
             f"{first.path} holds {first.dtype} and {other.path} {other.dtype}, and no scale says "
             "how they compare. Convert them to one type, or run them separately."

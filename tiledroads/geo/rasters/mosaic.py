@@ -63,6 +63,8 @@ class Mosaic:
     """Exclusions that hide one source, and so uncover those beneath it."""
     named_paths: tuple[str, ...] = ()
     """Of all the files that were given, be they read or not."""
+    levels: Mapping[Source, Floats] = field(default_factory=dict)
+    """The (2, band) gains and offsets by which `values` matches some sources to the others."""
 
     @classmethod
     def open(
@@ -219,8 +221,15 @@ class Mosaic:
 
     @property
     def paths(self) -> list[str]:
-        """Of the sources and their sidecars, which no output may replace."""
-        return [*self.named_paths, *(path for source in self.sources for path in files_of(source))]
+        """Of the sources, their sidecars and the exclusions, which no output may replace."""
+        rasters = {
+            area for area in (self.excluded, *self.tied.values()) if isinstance(area, Mosaic)
+        }
+        return [
+            *self.named_paths,
+            *(path for source in self.sources for path in files_of(source)),
+            *(path for raster in rasters for path in raster.paths),
+        ]
 
     @property
     def source_crs(self) -> CRS | None:
@@ -338,8 +347,8 @@ class Mosaic:
             frame = compose.with_margin(box, reach if screen else collar.FIND_REACH)
             frame = (frame & framed) | box
         stretch = stretch and self._stretch_of(index, stretch)
-        count, dtype = (3, np.dtype(np.uint8)) if stretch else (source.count, self.dtype)
-        planes = np.zeros((count + 1, *frame.shape), dtype)
+        dtype = np.uint8 if stretch or source.depth == "uint8" else np.float32
+        planes: NDArray[Any] = np.zeros(((3 if stretch else source.count) + 1, *frame.shape), dtype)
         for part, (values, valid) in self.patches(frame & (limit or frame), [index]):
             here, where = part.within(frame), True if valid.all() else valid
             np.copyto(
@@ -364,6 +373,15 @@ class Mosaic:
                 compose.rank_collar(own, fringe, is_dropped=False)
         planes = planes[:, *box.within(frame)]
         self._rank_masked(source, planes[-1], box)
+        return planes if stretch else self._levelled(source, planes)
+
+    def _levelled(self, source: Source, planes: NDArray[Any]) -> NDArray[Any]:
+        """A source's bands and ranks in the mosaic's type, and with its `levels` applied."""
+        planes = planes.astype(self.dtype, copy=False)
+        if source in self.levels:
+            gain, offset = self.levels[source][..., None, None]
+            values = (planes[:-1] * gain + offset) * (planes[-1] > compose.NO_DATA)
+            planes[:-1] = np.rint(values).clip(0, 255) if self.dtype == np.uint8 else values
         return planes
 
     def _rank_masked(self, source: Source, ranks: NDArray[Any], box: Box) -> None:

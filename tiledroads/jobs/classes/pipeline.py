@@ -71,6 +71,8 @@ class ClassJob(Job[Chosen, ClassMap]):
         return self.method, self.scene.recipe(self.halo)
 
     def fit(self, run: Run) -> TileWork:
+        self.scene = self.scene.levelled(run.engine)
+        self.mosaic = self.scene.mosaic
         model, self.legend = self.learn(run)
         plan, keeps_probabilities = self.scene, self.tile_settings()
         mapper = Mapper(plan.scene, model, plan.smoothing, keeps_probabilities)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tiledroads.engine.checkpoints import fingerprints_of
 from tiledroads.engine.layers import Region
-from tiledroads.engine.run import plan_regions
+from tiledroads.engine.run import Engine, plan_regions
 from tiledroads.errors import InputError
 from tiledroads.geo.box import Box
 from tiledroads.geo.rasters.arrays import is_xarray
@@ -18,6 +18,7 @@ from tiledroads.geo.rasters.classes import is_raster
 from tiledroads.geo.rasters.inputs import Sources
 from tiledroads.geo.rasters.labels import Labels, raster_labels
 from tiledroads.geo.rasters.mosaic import Mosaic
+from tiledroads.jobs.classes.exposure import levelled
 from tiledroads.jobs.classes.options import ClassOptions
 from tiledroads.jobs.size import check_tile_count
 from tiledroads.kernels.arrays import Bytes
@@ -93,6 +94,19 @@ class Plan:
         rasters = self.mosaic, self.training.imagery, labels, *self.overlays
         return [mosaic for mosaic in rasters if mosaic is not None]
 
+    def levelled(self, engine: Engine) -> "Plan":
+        """With the files of each mosaic of imagery matched to one another."""
+        taught = levelled(self.training.imagery, engine)
+        if set(self.mosaic.sources) <= set(taught.sources):
+            imagery = replace(self.mosaic, levels=taught.levels)
+        else:
+            imagery = levelled(self.mosaic, engine)
+        return replace(
+            self,
+            scene=replace(self.scene, imagery=imagery),
+            training=replace(self.training, imagery=taught),
+        )
+
     def regions(self, classes: int = 2) -> list[Region]:
         side = min(int(math.sqrt(_REGION_BYTES / self.pixel_bytes)), 3072)
         tile_size = self.options.tile_size or (1024 if classes <= 32 and side >= 1024 else 512)
@@ -108,7 +122,8 @@ class Plan:
             if not self.labels or self.labels.draw.reaches(box.grown(halo + MAX_STRIDE))
         ]
         fingerprints = taught, [fingerprints_of(mosaic) for mosaic in self.files[2:]]
-        return fingerprints, self.labels and self.labels.content
+        levels = [each.tolist() for mosaic in self.files[:2] for each in mosaic.levels.values()]
+        return fingerprints, self.labels and self.labels.content, levels
 
     @property
     def pixel_bytes(self) -> int:
