@@ -114,6 +114,23 @@ def similarity(before: Bytes, after: Bytes, pixels: tuple[slice, slice]) -> Ints
     return np.asarray(np.rint(100 * (ab + noise) / np.sqrt((aa + noise) * (bb + noise))), np.int16)
 
 
+def parallelism(before: Bytes, after: Bytes, pixels: tuple[Ints, Ints]) -> Ints:
+    """From -100 to 100: how far the edges round some pixels run one same way in two grey planes.
+
+    It is high beside a road, a canal or a wall that is in both, however they are lit. The planes
+    start on even pixels of the grid.
+    """
+    rows, columns, sums = pixels[0] // 2, pixels[1] // 2, []
+    for plane in (before, after):
+        directions = np.rint(100 * _directions(plane)).astype(np.int16)
+        totals = [cv2.boxFilter(each, cv2.CV_32S, (15, 15), normalize=False) for each in directions]
+        sums.append(np.array([total[rows, columns] for total in totals]) / 15**2)
+    # The weaker date sets the strength, and the angle between the two the sign.
+    strengths = np.hypot(*sums[0]), np.hypot(*sums[1])
+    shared = (sums[0] * sums[1]).sum(axis=0) / np.maximum(np.maximum(*strengths), 1)
+    return np.asarray(np.rint(shared), np.int16)
+
+
 def _detail(plane: Bytes) -> Ints:
     """Between a light blur and a heavy one, in quarters of a grey level."""
     quarters = plane.astype(np.uint16) * 4
@@ -122,14 +139,20 @@ def _detail(plane: Bytes) -> Ints:
 
 
 def _edge_directions(image: Bytes) -> Floats:
+    """The `_directions` of an image, with 0 at and near no-data."""
+    valid = cv2.erode(image[3], np.ones((9, 9), np.uint8))[::2, ::2]
+    return np.asarray(_directions(grey(image)) * valid)
+
+
+def _directions(plane: Bytes) -> Floats:
     """(2, row, column) at half the resolution: the cosine and sine of twice the edge's angle.
 
     Doubling the angle makes a dark road on a bright field match a bright road on a dark one.
+    Faint edges count for less.
     """
-    half = cv2.resize(grey(image), None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-    valid = cv2.erode(image[3], np.ones((9, 9), np.uint8))[::2, ::2]
+    half = cv2.resize(plane, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     x, y = (np.asarray(slope, np.float32) for slope in cv2.spatialGradient(half))
-    weight = valid / (x * x + y * y + np.float32(_FAINTEST_EDGE**2))
+    weight = 1 / (x * x + y * y + np.float32(_FAINTEST_EDGE**2))
     return np.stack([(x * x - y * y) * weight, 2 * x * y * weight])
 
 

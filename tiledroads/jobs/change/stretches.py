@@ -19,6 +19,7 @@ UNCHANGED, NEW, GONE, NOT_OBSERVED = range(4)
 
 SWITCH_M = 25.0
 """What it costs to start or end a stretch, in metres of road at log-odds of 1."""
+_PARALLEL_BY_CHANCE = 20  # Images of unrelated places exceed it at a tenth of their roads.
 _MOST_ODDS = 4.0
 _IMPOSSIBLE = -20.0
 
@@ -81,17 +82,22 @@ def log_odds(samples: Samples, line: Ints) -> Floats:
     mismatch = (1.1 - _mean_along(np.abs(samples["similarity"]), line, 3) / 100) / (1.1 - around)
     only_road_differs = np.minimum(4 * np.log(mismatch) - 1, 10 * (around - 0.45))
     lead = _mean_along(np.rint(100 * (after - before)) * evidence.all(axis=1), line, 25) / 100
+    # Where all the ground looks different, as to another sensor or in another season, the model
+    # may follow another lane of one road, or miss a road whose edges are plain at both dates.
+    is_unlike = ((0.55 - around) / 0.15).clip(0, 1)
+    beside = logit((samples["evidence_beside"] + 0.5) / 256).T
+    same_edges = (samples["parallelism"] - _PARALLEL_BY_CHANCE).clip(0) / 10
 
     odds = np.zeros((len(samples), len(STATUSES)))
     for status, present, absent, ahead in (
-        (NEW, after, before, lead),
-        (GONE, before, after, -lead),
+        (NEW, after, before + is_unlike * (beside[0] - before), lead),
+        (GONE, before, after + is_unlike * (beside[1] - after), -lead),
     ):
         # One date is sure of a road and the other sure of none.
         by_evidence = np.minimum(np.minimum(present, 1) - absent - 3, 2) + images_differ
         # The model takes a strip of bare ground for a road too, but is less sure of it.
         by_images = np.min([only_road_differs, 2 * ahead - 0.5, present + 2], axis=0)
-        odds[:, status] = np.maximum(by_evidence, by_images)
+        odds[:, status] = np.maximum(by_evidence, by_images) - is_unlike * same_edges
     odds = odds.clip(-_MOST_ODDS, _MOST_ODDS)
     odds[samples["near_border"]] = np.minimum(odds[samples["near_border"]], 0)
     dates_seen = np.count_nonzero(evidence, axis=1)

@@ -23,6 +23,8 @@ SAMPLE = np.dtype(
     [
         ("key", np.int64),  # From `keys_of`.
         ("evidence", np.uint8, 2),  # Before and after: 1 to 255, or 0 with no imagery.
+        ("evidence_beside", np.uint8, 2),  # The most within a wide road's width.
+        ("parallelism", np.int8),  # Of the edges in the two images, from -100 to 100.
         ("similarity", np.int8),  # Of the two images, from -100 to 100.
         ("similarity_around", np.int8),  # Its mean over the land on both sides.
         ("near_border", np.bool_),  # Of either date's imagery, where the model sees less.
@@ -32,6 +34,7 @@ SAMPLE = np.dtype(
 Samples = NDArray[np.void]
 
 _TOLERANCE = 3  # Pixels by which a road may miss its place in the other date.
+_BESIDE = 10
 _BORDER = 10
 _AROUND = 40
 
@@ -139,6 +142,8 @@ def _samples(tile: Box, mask: Bytes, before: Bytes, after: Bytes, shift: Ints) -
     for index, evidence in enumerate((before[1], after[1])):
         best = cv2.dilate(evidence, _square(_TOLERANCE))[rows, columns]
         samples["evidence"][:, index] = best
+        samples["evidence_beside"][:, index] = cv2.dilate(evidence, _square(_BESIDE))[rows, columns]
+    samples["parallelism"] = alignment.parallelism(before[0], after[0], (rows, columns))
     wider = slice(margin - _AROUND + SPACING // 2, _AROUND - margin, SPACING)
     alike, steps = alignment.similarity(before[0], after[0], (wider, wider)), _AROUND // SPACING
     total = cv2.boxFilter(alike, cv2.CV_32S, (2 * steps + 1,) * 2, normalize=False)

@@ -123,7 +123,7 @@ def _across_seam(mosaic: Mosaic, pair: list[int]) -> tuple[Levels, int] | None:
     )
     before = np.sqrt(np.mean((wanted - found) ** 2))
     after = np.sqrt(np.mean((wanted - found * levels.gain - levels.offset) ** 2))
-    differs = before > 2.5 * after and before > _NOTICEABLE * theirs.std(axis=1).mean()
+    differs = before > 2 * after and before > _NOTICEABLE * theirs.std(axis=1).mean()
     return levels if differs else _unchanged(mosaic), len(alike)
 
 
@@ -147,11 +147,11 @@ def _cells(mosaic: Mosaic, pair: list[int], box: Box) -> list[tuple[Floats, Floa
     for file in pair:
         values, valid = _read(mosaic, file, box)
         weight, *sums = (
-            cv2.blur(plane, (2 * _REACH + 1,) * 2, borderType=cv2.BORDER_CONSTANT)
+            cv2.GaussianBlur(plane, (2 * _REACH + 1,) * 2, 0.7, borderType=cv2.BORDER_CONSTANT)
             for plane in (valid.astype(np.float32), *values)
         )
         means.append(np.array(sums, float) / np.maximum(weight, 1e-6))
-        is_shared &= weight > 0.15
+        is_shared &= weight > 0.05
     cells = [cell.within(box) for cell in box.split(_CELL)]
     return [
         (means[0][:, *cell][:, is_shared[cell]], means[1][:, *cell][:, is_shared[cell]])
