@@ -68,6 +68,20 @@ def test_what_is_pale_but_no_cloud_stays_observed(tmp_path, town, kind):
     assert view_of(write(tmp_path / "a.tif", image.astype(np.uint8))).planes[3].mean() > 0.99
 
 
+@pytest.mark.parametrize(("level", "row"), [(255, 60), (0, 480)])
+def test_wide_sand_or_water_that_saturates_is_no_collar(tmp_path, town, level, row):
+    """Sand at the edge of the scene, or a lake amid it, and a true collar of the same colour."""
+    rows, columns = np.mgrid[:960, :1280]
+    out = np.hypot(rows - row, columns - 450)
+    grain = np.random.default_rng(0).normal(0, 1, out.shape)
+    fading = abs(level - ((out - 170) * (0.4 + 0.1 * grain)).clip(0))
+    image = np.where(out < 260, fading, np.tile(town.image, (1, 2, 2))[:, :960])
+    image[..., 1180:] = level
+    seen = view_of(write(tmp_path / "a.tif", image.astype(np.uint8))).planes[3]
+    assert seen[:, :1170].mean() > 0.99
+    assert not seen[:, 1180:].any()
+
+
 def test_the_source_beneath_fills_in_under_cloud_and_deep_shadow(tmp_path, town):
     shadow = np.roll(OPAQUE, (260, 150), (0, 1))
     newer = clouded(town.image * np.where(shadow, 0.2, 1))

@@ -11,9 +11,12 @@ import shapely
 from rasterio import Affine
 from rasterio.features import rasterize
 from scenes import LEFT, TOP, in_pixels, write, write_warped
+from test_best_pixel import clouded
 
 import tiledroads
 from tiledroads.cli.main import run
+from tiledroads.jobs.change.stretches import GONE, log_odds
+from tiledroads.jobs.change.tiles import SAMPLE
 
 
 def recoloured_and_blurred(image):
@@ -106,6 +109,33 @@ def test_ground_that_one_date_lacks_is_not_observed_whatever_its_crs(town, town_
     assert changes.length_m[unseen & (bounds.maxx < 310)].sum() < 20
     assert changes.evidence_before[unseen].isna().all()
     assert found.summary()["observed_km2"] == pytest.approx(0.32 * 0.64, rel=0.03)
+
+
+def test_a_road_under_cloud_is_not_observed_unless_a_clear_scene_lies_beneath(
+    town, town_file, tmp_path
+):
+    cloudy = write(tmp_path / "cloudy.tif", clouded(town.image))
+    found = tiledroads.change(before=town_file, after=cloudy)
+    assert set(found.changes.status) == {"unchanged", "not_observed"}
+    under = in_pixels(found.changes).intersection(shapely.Point(300, 250).buffer(115)).length
+    assert under[found.changes.status == "not_observed"].sum() > 0.95 * under.sum() > 300
+    filled = tiledroads.change(before=town_file, after=[town_file, cloudy])
+    assert set(filled.changes.status) == {"unchanged"}
+
+
+def test_a_road_whose_edges_stay_is_not_gone_where_all_the_ground_looks_different():
+    samples = np.zeros(3, SAMPLE)
+    samples["evidence"] = samples["evidence_beside"] = 250, 2
+    samples["parallelism"][1], samples["evidence_beside"][2] = 70, 250
+    assert (log_odds(samples, np.arange(3))[:, GONE] > 0).tolist() == [True, False, False]
+    samples["similarity_around"] = 80
+    assert (log_odds(samples, np.arange(3))[:, GONE] > 0).all()
+
+
+def test_the_best_model_finds_the_same_changes(dates, streets):
+    found = tiledroads.change(*dates, quality="best")
+    assert share_of(streets[0], found, "new") > 0.8 and share_of(streets[1], found, "gone") > 0.8
+    assert metres(found)["unchanged"] > 3000
 
 
 def test_the_command_takes_several_sources_and_reports_each_change(

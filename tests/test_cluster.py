@@ -7,6 +7,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import geopandas as gpd
+import numpy as np
 import pytest
 import shapely
 from distributed import Client, get_task_stream
@@ -142,3 +143,23 @@ def test_a_worker_of_another_version_is_named(cluster, town_file, tmp_path):
     with pytest.raises(tiledroads.InputError, match=f"{address} has 0.0.1"):
         tiledroads.extract(town_file, client=client)
     old.kill()
+
+
+def test_change_and_its_report_are_the_same_on_a_cluster(cluster, town, town_file, tmp_path):
+    image = town.image.copy()
+    image[:, 200:400] = np.reshape([96, 108, 70], (3, 1, 1))
+    dates = write(tmp_path / "before.tif", image), town_file
+    found = tiledroads.change(*dates, client=cluster[0], report=tmp_path / "changes.html")
+    assert found.summary()["new_km"] > 0.3
+    assert found.changes.equals(tiledroads.change(*dates).changes)
+
+
+def test_compare_and_its_review_page_are_the_same_on_a_cluster(
+    cluster, town_file, town_roads, tmp_path
+):
+    existing, page = town_roads.edges[["geometry"]].iloc[5:], tmp_path / "review.html"
+    found = tiledroads.compare(
+        town_roads, existing, client=cluster[0], imagery=town_file, report=page
+    )
+    assert found.totals["new_roads"] > 0 and "data:image" in page.read_text()
+    assert found.edges.equals(tiledroads.compare(town_roads, existing).edges)

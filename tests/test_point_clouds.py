@@ -1,9 +1,11 @@
 """Heights from LAS and LAZ files, and the first map that they give with no labels."""
 
 import json
+import struct
 
 import geopandas as gpd
 import laspy
+import lazrs
 import numpy as np
 import pyproj
 import pytest
@@ -76,6 +78,41 @@ class Town:
             return classes, written.read()
 
 
+def as_copc(source, path):
+    """A COPC 1.0 copy of a LAS 1.4 file: an octree of two levels, with a chunk for each node."""
+    cloud = laspy.read(source)
+    header, places = cloud.header, cloud.xyz
+    centre, half = (header.mins + header.maxs) / 2, (header.maxs - header.mins).max() / 2 + 1
+    node = np.where(np.arange(len(places)) % 10, 1 + (places > centre) @ [1, 2, 4], 0)
+    laz = lazrs.LazVlr.new_for_compression(header.point_format.id, 0, True)
+    header.vlrs.insert(0, laspy.VLR("copc", 1, "", bytes(160)))
+    header.vlrs.append(laspy.vlrs.known.LasZipVlr(laz.record_data()))
+    header.are_points_compressed = True
+    with path.open("w+b") as file:
+        header.write_to(file)
+        compressor = lazrs.LasZipCompressor(file, laz)
+        compressor.compress_chunks(
+            [cloud.points.array[node == n].tobytes() for n in np.unique(node)]
+        )
+        compressor.done()
+        end = file.seek(0, 2)
+        file.seek(header.offset_to_point_data)
+        page, offset = b"", header.offset_to_point_data + 8
+        for n, (count, size) in zip(
+            np.unique(node), lazrs.read_chunk_table(file, laz), strict=False
+        ):
+            key = (1, *((n - 1) >> np.arange(3) & 1)) if n else (0, 0, 0, 0)
+            page += struct.pack("<4iQ2i", *key, offset, size, count)
+            offset += size
+        file.seek(end)
+        file.write(struct.pack("<H16sHQ32s", 0, b"copc", 1000, len(page), b"") + page)
+        header.start_of_first_evlr, header.number_of_evlrs = end, 1
+        header.vlrs[0].record_data = struct.pack("<5d2Q104x", *centre, half, 1, end + 60, len(page))
+        file.seek(0)
+        header.write_to(file)
+    return path
+
+
 @pytest.fixture(scope="module")
 def town(tmp_path_factory):
     return Town(tmp_path_factory.mktemp("town"))
@@ -104,6 +141,16 @@ def test_neither_the_surveys_tiles_nor_the_runs_change_the_result(town, tmp_path
     tiled = town.bands(tmp_path, tiles, tile_size=64, workers=1)
     for ours, theirs in zip(whole, tiled, strict=True):
         np.testing.assert_array_equal(ours, theirs)
+
+
+def test_copc_here_or_at_a_url_gives_what_laz_gives(town, server, tmp_path):
+    copc = as_copc(town.cloud, server.folder / "town.copc.laz")
+    with laspy.CopcReader.open(copc) as octree:  # Another reader, which goes by the hierarchy.
+        assert len(octree.query()) == len(town.points) > 9 * len(octree.query(level=0))
+    expected = town.bands(tmp_path, town.cloud)
+    for name in (copc, f"{server.url}/town.copc.laz"):
+        for ours, theirs in zip(town.bands(tmp_path, name), expected, strict=True):
+            np.testing.assert_array_equal(ours, theirs)
 
 
 @pytest.mark.parametrize("kind", ["plane in feet", "vertical CRS", "GeoTIFF key", "no CRS"])

@@ -133,11 +133,20 @@ def _opened(path: str) -> Iterator[Any]:
     import laspy  # Most runs have no point cloud.
     import lazrs
 
+    # LAS 1.4 compresses each field by itself, so times, colours and intensities can be skipped.
+    wanted = (
+        laspy.DecompressionSelection.base()
+        .decompress_z()
+        .decompress_classification()
+        .decompress_flags()
+    )
     try:
         system, key = locate(path, reading=True)
         with (
             system.open(key) as file,
-            laspy.open(file, laz_backend=laspy.LazBackend.Lazrs) as reader,
+            laspy.open(
+                file, laz_backend=laspy.LazBackend.Lazrs, decompression_selection=wanted
+            ) as reader,
         ):
             yield reader
     except InputError:

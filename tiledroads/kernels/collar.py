@@ -1,7 +1,10 @@
 """Undeclared no-data: the flat black or white collar round many orthophotos."""
 
+from typing import Any
+
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from tiledroads.kernels.arrays import Bools, Bytes, bounds
 
@@ -16,6 +19,8 @@ MOST_FRINGE = 12
 SLIVER = 40
 MOST_BLOWN_OUT = 200
 _NEARLY_WHITE = 190
+_RIM, _FADING = 4, 10
+"""Pixels round a flat patch, and the levels within which they count as fading into it."""
 FIND_REACH = 2 * _SIDE + _RINGING_REACH + SLIVER + MOST_FRINGE + 2
 
 
@@ -78,6 +83,34 @@ def blown_out(image: Bytes, valid: Bools, found: Bools) -> Bools:
             if valid[near][ring].all() or (beside >= _NEARLY_WHITE).sum() > 0.5 * beside.size:
                 ground[near] |= own
     return ground
+
+
+def saturated(image: Bytes, valid: Bools, found: Bools) -> Bools:
+    """The parts of what `find` found that are ground beyond the sensor's range, of any size.
+
+    Bright sand and dark water fade into pure white or black, where a collar ends at a sharp edge.
+    So each pixel is judged by the rims within `MOST_BLOWN_OUT` of it. A black collar may fade into
+    a dark sea too, so black counts only if it is half as far inside the imagery.
+    """
+    ground, window = np.zeros_like(found), (2 * (MOST_BLOWN_OUT - _RIM) + 1,) * 2
+
+    def count(mask: Bools) -> NDArray[Any]:
+        border = cv2.BORDER_CONSTANT
+        return cv2.boxFilter(
+            mask.view(np.uint8), cv2.CV_32S, window, normalize=False, borderType=border
+        )
+
+    # Each pixel's levels from pure white, and from pure black.
+    for away, is_white in ((255 - image.min(axis=0), True), (image.max(axis=0), False)):
+        rim = grown(found & (away <= _RINGING), _RIM) & valid & ~found
+        if not (fades := rim & (away <= _FADING)).any():
+            continue
+        if is_white:
+            could_be_ground = image.max(axis=0) > _RINGING  # Not a black collar beside it.
+        else:
+            could_be_ground = (away < 128) & ~grown(~valid, MOST_BLOWN_OUT // 2)
+        ground |= could_be_ground & (3 * count(fades) > count(rim))
+    return found & ground
 
 
 def is_blank(image: Bytes) -> Bools:

@@ -147,12 +147,11 @@ def rank_collar(planes: NDArray[Any], fringe: int, *, is_dropped: bool) -> None:
         lowered.append((block, here))
         np.minimum(here, DOUBTFUL, out=here, where=fringed)
         np.minimum(here, FILL, out=here, where=(found & collar.is_blank(pixels[0]))[inner])
-        if is_dropped and (pixels[0][1][found] > 128).any():
+        if is_dropped:
             pixels, inner = around(block, collar.FIND_REACH + collar.MOST_BLOWN_OUT)
             found = collar.find(*pixels)
-            fringed = collar.grown(found & ~collar.blown_out(*pixels, found), fringe)[inner]
-        if is_dropped:
-            here[fringed] = NO_DATA
+            is_ground = collar.blown_out(*pixels, found) | collar.saturated(*pixels, found)
+            here[collar.grown(found & ~is_ground, fringe)[inner]] = NO_DATA
     for block, here in lowered:
         ranks[block.within(whole)] = here
 

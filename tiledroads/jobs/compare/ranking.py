@@ -135,7 +135,7 @@ def _relative_widths(new: RoadLayer, matched_m: Floats, line: Ints) -> Floats:
     weight = matched_m * (width > 0)
     if not weight.any():
         return np.ones(len(line))
-    usual = min(np.average(width, weights=weight), _WIDE_ENOUGH_M)
+    usual = min(float(np.average(width, weights=weight)), _WIDE_ENOUGH_M)
     return np.where(width[line] > 0, width[line] / usual, 1)
 
 
