@@ -99,6 +99,11 @@ def test_the_tiling_and_a_resumed_run_change_nothing(found, dates, tmp_path):
     assert totals[-1] == 0
 
 
+def test_several_regions_change_nothing(found, dates, monkeypatch):
+    monkeypatch.setattr("tiledroads.jobs.change.pipeline._REGION_SIDE", 384)
+    assert tiledroads.change(*dates, tile_size=384).changes.equals(found.changes)
+
+
 def test_ground_that_one_date_lacks_is_not_observed_whatever_its_crs(town, town_file, tmp_path):
     west = write_warped(tmp_path / "west.tif", town.image[:, :, :320], "EPSG:4326")
     found = tiledroads.change(before=west, after=town_file)

@@ -27,7 +27,7 @@ from tiledroads.kernels.arrays import Floats, Ints
 Shapes = NDArray[Any]
 
 _STEPS = 256
-"""An outline is cut into this many pieces before it is projected, which bends straight lines."""
+"""A large outline is cut into this many pieces before it is projected, which bends straight lines."""
 _NUDGE = np.array([1.3e-5, 0.7e-5])
 """Pixels by which all zones are moved, so that what lies on a shared border counts only once."""
 
@@ -181,15 +181,21 @@ def _joined(shapes: Shapes, owners: Ints, count: int) -> Shapes:
     return joined
 
 
-def _dense(shapes: Shapes) -> Shapes:
-    return np.asarray(shapely.segmentize(shapes, np.maximum(shapely.length(shapes) / _STEPS, 1e-9)))
+def _dense(shapes: Shapes, crs: CRS | None = None) -> Shapes:
+    """With enough vertices to be projected. Sides of up to about 100 m stay straight enough."""
+    shortest = 0.001 if crs and crs.is_geographic else 100
+    return np.asarray(
+        shapely.segmentize(shapes, np.maximum(shapely.length(shapes) / _STEPS, shortest))
+    )
 
 
 def _projected(shapes: Shapes, source: CRS | None, target: CRS | None) -> Shapes:
     """In another CRS. A shape that has no place there becomes empty."""
     if source is None or target is None or source == target:
         return shapes
-    moved = shapely.transform(_dense(shapes), lambda points: reproject(points, source, target))
+    moved = shapely.transform(
+        _dense(shapes, source), lambda points: reproject(points, source, target)
+    )
     moved[~np.isfinite(shapely.bounds(moved)).all(axis=1)] = shapely.MultiPolygon()
     return _joined(shapely.make_valid(moved), np.arange(len(moved)), len(moved))
 
@@ -214,7 +220,7 @@ def _on_grid(outlines: Shapes, crs: CRS | None, mosaic: Mosaic) -> Shapes:
         on_map = near_longitude(reproject(points, crs, grid.crs), grid.crs, middle)
         return np.asarray(grid.to_pixels(on_map) + _NUDGE)
 
-    placed = shapely.transform(near if crs == grid.crs else _dense(near), to_grid)
+    placed = shapely.transform(near if crs == grid.crs else _dense(near, crs), to_grid)
     return _joined(shapely.make_valid(placed), zone[order], len(outlines))
 
 
@@ -229,4 +235,4 @@ def _ground_areas(polygons: Shapes, crs: CRS | None) -> Floats:
         east = geod.a * np.unwrap(np.radians(longitude))
         return np.column_stack([east, cylinder(0 * latitude, latitude)[1]])
 
-    return np.asarray(shapely.area(shapely.transform(_dense(polygons), unrolled)), float)
+    return np.asarray(shapely.area(shapely.transform(_dense(polygons, crs), unrolled)), float)

@@ -86,7 +86,8 @@ class ChangeTiles:
     @property
     def _second_reach(self) -> int:
         roads = self.after.to_mask.reach + self.after.to_graph.reach
-        return round_up(max(roads, _AROUND + alignment.SIMILARITY_REACH) + self.radius + 2, 2)
+        needed = max(roads, _AROUND + alignment.SIMILARITY_REACH) + self.radius + 2
+        return round_up(needed, ALIGN)  # The model runs on this too, and only on whole cells.
 
     def _observe(self, box: Box, planes: Bytes) -> Bytes:
         """Two planes of shift; then for each date a grey image and the road job's evidence."""
