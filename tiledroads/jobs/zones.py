@@ -27,7 +27,7 @@ from tiledroads.kernels.arrays import Floats, Ints
 Shapes = NDArray[Any]
 
 _STEPS = 256
-"""A large outline is cut into this many pieces before it is projected, which bends straight lines."""
+"""A large outline is cut into this many pieces to be projected, which bends straight lines."""
 _NUDGE = np.array([1.3e-5, 0.7e-5])
 """Pixels by which all zones are moved, so that what lies on a shared border counts only once."""
 
@@ -232,7 +232,8 @@ def _ground_areas(polygons: Shapes, crs: CRS | None) -> Floats:
 
     def unrolled(points: Floats) -> Floats:
         longitude, latitude = to_degrees(points, crs).T
-        east = geod.a * np.unwrap(np.radians(longitude))
+        turns = np.rint(np.diff(longitude, prepend=longitude[:1]) / 360).cumsum()
+        east = geod.a * np.radians(longitude - 360 * turns)  # Whole turns keep a ring closed.
         return np.column_stack([east, cylinder(0 * latitude, latitude)[1]])
 
     return np.asarray(shapely.area(shapely.transform(_dense(polygons, crs), unrolled)), float)
