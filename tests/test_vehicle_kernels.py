@@ -78,7 +78,9 @@ def test_what_the_detector_is_taught_decodes_to_the_boxes(angle, length, shift):
     beside = 11 * np.array([np.cos(angle), -np.sin(angle)])
     boxes = np.array([(*(62 + shift + side * beside), length, 9, angle) for side in (-1, 0, 1)])
     heat, codes = targets(boxes)
-    found = detector.without_doubles(detector.peaks(np.vstack([[8 * heat - 4], codes]), 0.5))
+    found = detector.non_maximum_suppression(
+        detector.peaks(np.vstack([[8 * heat - 4], codes]), 0.5)
+    )
     assert len(found) == 3
     assert all(max(overlap(box, one) for one in found) > 0.8 for box in boxes)
 
@@ -90,7 +92,9 @@ def test_a_crops_labels_follow_its_picture(seed, angle):
     inside = shapely.contains_xy(polygons([box])[0], *np.mgrid[:256, :256] + 0.5)
     scene = Scene.of(np.dstack([np.where(inside, 250, 60).astype(np.uint8)] * 3), box[None])
     image, heat, codes, _ = random_crop(scene, np.random.default_rng(seed))
-    for found in detector.without_doubles(detector.peaks(np.vstack([[8 * heat - 4], codes]), 0.9)):
+    for found in detector.non_maximum_suppression(
+        detector.peaks(np.vstack([[8 * heat - 4], codes]), 0.9)
+    ):
         core = polygons([found[:5] * [1, 1, 0.8, 0.5, 1]])[0]
         labelled = shapely.contains_xy(core, *np.mgrid[:CROP, :CROP] + 0.5)
         assert (image.mean(axis=2)[labelled] > np.median(image) + 8).all()

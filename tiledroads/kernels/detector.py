@@ -60,7 +60,7 @@ class Detector:
         Vehicles within `reach` of the edge may be wrong.
         """
         output = self.runner(contrast.normalise(image, valid, contrast.REACH))
-        found = without_doubles(peaks(output, threshold))
+        found = non_maximum_suppression(peaks(output, threshold))
         found[:, :2] += contrast.REACH
         return found
 
@@ -88,7 +88,7 @@ def peaks(output: Floats, threshold: float) -> Floats:
     return np.column_stack([centres, size, angle, expit(logit[*cells.T])])
 
 
-def without_doubles(found: Floats) -> Floats:
+def non_maximum_suppression(found: Floats) -> Floats:
     """Non-maximum suppression: where a box holds another's centre, the less confident is dropped.
 
     It is dropped even if the other is too, so that the outcome does not depend on the tiling.

@@ -115,7 +115,7 @@ def _of_chip(path: Path, roads: list[Road]) -> Example:
         lower = [out for out, r in zip(beyond, roads, strict=True) if r["level"] < road["level"]]
         if lower:
             labels[Label.DECK][(outside < 2) & (np.min(lower, axis=0) < 5)] = YES
-            np.minimum(labels[Label.UPPER], distance_to([line], seen.shape), labels[Label.UPPER])
+            labels[Label.UPPER] = np.minimum(labels[Label.UPPER], distance_to([line], seen.shape))
     labels[:, ~seen] = UNKNOWN
     return example
 

@@ -13,7 +13,7 @@ from torch.nn import functional
 from tiledroads.kernels import contrast
 from tiledroads.kernels.arrays import Bytes, Floats
 from tiledroads.kernels.boxes import corners
-from tiledroads.kernels.detector import CELL, RESOLUTION, peaks, without_doubles
+from tiledroads.kernels.detector import CELL, RESOLUTION, non_maximum_suppression, peaks
 from tiledroads.training.optimise import low_precision
 from tiledroads.training.vehicles.crops import CROP, Scene
 from tiledroads.training.vehicles.pen import PIXEL
@@ -72,7 +72,7 @@ def model_labelled(picture: Picture, network: nn.Module, wary: bool) -> Scene:
     found = detect(picture.image, network, doubtful)
     for area in picture.empty:
         found = found[~((found[:, :2] >= area[:2]) & (found[:, :2] < area[2:])).all(axis=1)]
-    found = without_doubles(np.concatenate([picture.heavy, found]))
+    found = non_maximum_suppression(np.concatenate([picture.heavy, found]))
     is_sure = found[:, 5] >= sure
 
     known = np.ones(picture.image.shape[:2], np.uint8)
