@@ -6,21 +6,22 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
-from typing import Any, cast
+from functools import lru_cache, partial
+from typing import Any
 from uuid import uuid4
 
 import cloudpickle
-import cv2
-from distributed import WorkerPlugin, get_worker
+import dask.config
 
+from tiledroads.engine.calls import Call, Shipped
 from tiledroads.engine.layers import Region
 from tiledroads.engine.run import Finish, Item, Result, TileWork, as_finished, finished
 from tiledroads.errors import InputError
-from tiledroads.geo.rasters.mosaic import bounded_cache
 from tiledroads.version import VERSION
 
 _COUNT_THREADS_EVERY_S = 2
+_ANY_SIZE = {"distributed.admin.large-graph-warning-threshold": "1 TB"}
+"""Where no folder is shared, a task carries its checkpoints, and Dask would warn of that."""
 
 
 @dataclass(frozen=True)
@@ -54,8 +55,9 @@ class Cluster:
         executor = self.client.get_executor(pure=False)
 
         def submit(item: Item) -> Any:
-            task = _Call(_task_name(getattr(item, "task", function)), plugin, VERSION)
-            return executor.submit(task, pickle.dumps(item))
+            task = Call(_task_name(getattr(item, "task", function)), plugin, VERSION)
+            with dask.config.set(_ANY_SIZE):
+                return executor.submit(task, pickle.dumps(item))
 
         @lru_cache(maxsize=1)
         def threads(period: float) -> int:
@@ -66,7 +68,7 @@ class Cluster:
             now = threads(time.monotonic() // _COUNT_THREADS_EVERY_S)
             return now * (2 if count - finished > 4 * now else 1)
 
-        self.client.register_plugin(_Shipped(cloudpickle.dumps(function)), name=plugin)
+        self.client.register_plugin(Shipped(cloudpickle.dumps(function)), name=plugin)
         try:
             for place, result in as_finished(submit, items, room):
                 yield place, pickle.loads(result)
@@ -77,45 +79,6 @@ class Cluster:
 
 def _map_region(work: TileWork, finish: Finish | None, region: Region) -> Any:
     return finished(work, region, finish=finish)
-
-
-class _Shipped(WorkerPlugin):
-    """Brings a function once to every worker, also to those that join later.
-
-    As the tasks' dependency, it would draw them all to the worker that holds it.
-    """
-
-    def __init__(self, pickled: bytes) -> None:
-        self._pickled = pickled
-
-    @cached_property
-    def function(self) -> Callable[[Any], Any]:
-        """Unpickled within a task, where a failure reaches the user."""
-        return cast("Callable[[Any], Any]", pickle.loads(self._pickled))
-
-
-@dataclass(frozen=True)
-class _Call:
-    """Calls a shipped function. Items and results are pickled: Dask would unpack named tuples."""
-
-    name: str
-    plugin: str
-    version: str
-
-    @property
-    def __name__(self) -> str:
-        """What the dashboard calls the task."""
-        return self.name
-
-    def __call__(self, item: bytes) -> bytes:
-        if self.version != VERSION:  # On a worker that joined after the start.
-            raise InputError(
-                f"A worker has tiledroads {VERSION}. Install {self.version} on every worker."
-            )
-        cv2.setNumThreads(1)
-        shipped = cast("_Shipped", get_worker().plugins[self.plugin])
-        with bounded_cache():
-            return pickle.dumps(shipped.function(pickle.loads(item)))
 
 
 def _task_name(function: object) -> str:

@@ -89,8 +89,8 @@ def join_tiles(
     ]
     with records.exchange() as exchange:
         done = exchange.run(joiner, steps)
-        summaries, sources = zip(*(step.summary for step in done[: len(blocks)]), strict=True)
-        verdicts = topology.settle(list(summaries), with_islands=options.is_single_tree)
+        verdicts, sources = _settled(done[: len(blocks)], options)
+        done = [report._replace(summary=None) for report in done]  # They are large.
         last = [
             Step(Joiner.finish_block, (number, verdict), parts=_parts_for(number, verdict))
             for number, verdict in enumerate(verdicts)
@@ -211,6 +211,14 @@ class Joiner:
             part = encoded(tables[layer], as_parquet=layer in self.as_parquet)
             workspace[f"{layer}-{number}"] = part
         return layers
+
+
+def _settled(
+    stitched: list[Done], options: RoadOptions
+) -> tuple[list[topology.Verdict], list[Arrays]]:
+    """The verdict for each block, and the record of its sources."""
+    summaries, sources = map(list, zip(*(report.summary for report in stitched), strict=True))
+    return topology.settle(summaries, with_islands=options.is_single_tree), sources
 
 
 def _blocks_of(number: int, verdict: topology.Verdict) -> list[int]:

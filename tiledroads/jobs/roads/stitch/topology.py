@@ -41,7 +41,7 @@ PIECE = np.dtype(
         ("island", np.int32),  # The connected component.
         ("island_sums", np.float32, 4),  # Metres seen, sure links, ends off the imagery, nodes.
         ("is_open", np.bool_),  # It ends at a port.
-        ("is_shared", np.bool_),  # It is sent to `settle`.
+        ("is_shared", np.bool_),  # It ends at a port or has an overpass, so `settle` has a say.
         ("component", np.int32),  # The island's number in the whole network, from the largest.
         ("layer", np.int8),  # 0, or the level of a bridge.
         ("highway", np.int8),  # Its place in `CLASSES`.
@@ -54,10 +54,10 @@ LEG = np.dtype([("block", np.int32), ("piece", np.int32), ("is_reversed", np.boo
 class Summary(NamedTuple):
     """What a block sends to `settle`."""
 
-    shared: Rows
-    """Its pieces that are marked `is_shared`."""
+    pieces: Rows
+    """Its shared pieces, and those that meet the open ones."""
     crossings: Ints
-    """Rows of an overpass's name, 0 for its upper road or 1 for its lower, and a shared piece."""
+    """Rows of an overpass's name, 0 for its upper road or 1 for its lower, and one of `pieces`."""
     sizes: Ints
     """Rows of a number of nodes, and how many of its islands with no shared piece have so many."""
 
@@ -66,7 +66,7 @@ class Verdict(NamedTuple):
     """What a block gets back."""
 
     shared: Rows
-    """The same pieces, with their values in the whole network."""
+    """Its shared pieces, with their values in the whole network."""
     first_components: Ints
     """For each row of `Summary.sizes`, the number of the first such island."""
     edges: Rows
@@ -93,19 +93,19 @@ def summarised(
     pieces["island_sums"], pieces["is_open"] = sums[pieces["island"]], is_port[ends].any(axis=1)
     pieces["component"] = np.where(with_islands | _is_mainland(pieces["island_sums"]), 0, DROPPED)
 
+    pieces["is_shared"] = pieces["is_open"]
+    pieces["is_shared"][crossings[:, 2]] = True
     # An edge's class depends on the edges that it meets, so those of open pieces go with them.
-    is_shared = np.asarray(np.isin(ends, ends[pieces["is_open"]]).any(axis=1))
-    is_shared[crossings[:, 2]] = True
-    pieces["is_shared"] = is_shared
-    crossings = np.column_stack([crossings[:, :2], np.cumsum(is_shared)[crossings[:, 2]] - 1])
+    is_sent = pieces["is_shared"] | np.isin(ends, ends[pieces["is_open"]]).any(axis=1)
+    crossings = np.column_stack([crossings[:, :2], np.cumsum(is_sent)[crossings[:, 2]] - 1])
     sizes = np.column_stack(np.unique(_own_islands(pieces)[1], return_counts=True))
-    return pieces, Summary(pieces[is_shared], crossings, sizes)
+    return pieces, Summary(pieces[is_sent], crossings, sizes)
 
 
 def settle(summaries: list[Summary], *, with_islands: bool) -> list[Verdict]:
     """Join the blocks at their ports. The list has a place for each block, by its number."""
-    pieces = np.concatenate([summary.shared for summary in summaries])
-    starts = np.cumsum([0, *(len(summary.shared) for summary in summaries)])
+    pieces = np.concatenate([summary.pieces for summary in summaries])
+    starts = np.cumsum([0, *(len(summary.pieces) for summary in summaries)])
     block = np.repeat(np.arange(len(summaries)), np.diff(starts))
     nodes, ends = _nodes_of(pieces)
     is_port = nodes["name"] < 0
@@ -133,7 +133,7 @@ def settle(summaries: list[Summary], *, with_islands: bool) -> list[Verdict]:
     opened = np.append(0, np.cumsum(pieces["is_open"]))
     legs["block"], legs["is_reversed"] = block[edges.edge], is_reversed
     legs["piece"] = (opened[:-1] - opened[starts[block]])[edges.edge]
-    shares = np.split(pieces, starts[1:-1])
+    shares = (own[own["is_shared"]] for own in np.split(pieces, starts[1:-1]))
     written = _by_writer(pieces, edges, legs, len(summaries))
     return [
         Verdict(share, first, *own)
