@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import islice
 from queue import Empty, SimpleQueue
+from threading import Semaphore
 from typing import Any, Protocol, TypeVar
 
 import cv2
@@ -72,10 +73,19 @@ def compute(work: TileWork, region: Region, pool: Executor | None = None) -> lis
 
 
 def finished(
-    work: TileWork, region: Region, pool: Executor | None = None, finish: Finish | None = None
+    work: TileWork,
+    region: Region,
+    pool: Executor | None = None,
+    finish: Finish | None = None,
+    turn: Semaphore | None = None,
 ) -> Any:
-    """The results of a region's tiles, passed through `finish` if there is one."""
-    results = compute(work, region, pool)
+    """The results of a region's tiles, passed through `finish` if there is one.
+
+    The region is read at once. Its tiles wait for `turn`, if one is given.
+    """
+    tasks = work(region)
+    with turn or nullcontext():
+        results = compute(lambda _: tasks, region, pool)
     return finish(region, results) if finish else results
 
 
@@ -132,9 +142,11 @@ class Threads:
         """A few regions share the pool: enough to keep it busy while the next is being read."""
         room, regions = regions_in_flight(self.workers), list(regions)
         drivers = ThreadPoolExecutor(room)
+        # If all shared the pool, each would hold its half-finished layers at the same time.
+        turn = Semaphore(max(room - 1, 1))
 
         def submit(region: Region) -> Future[Any]:
-            return drivers.submit(finished, work, region, self.pool, finish)
+            return drivers.submit(finished, work, region, self.pool, finish, turn)
 
         try:
             for place, results in as_finished(submit, regions, lambda _: room):

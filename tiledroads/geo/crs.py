@@ -77,8 +77,8 @@ def ground_distance(start: Floats, end: Floats, crs: CRS | None) -> Floats:
         return norm(end - start) * _metres_in_unit(crs)
     geod = crs.get_geod()
     assert geod is not None
-    (x0, y0), (x1, y1) = to_degrees(start, crs).T, to_degrees(end, crs).T
-    return np.asarray(geod.inv(x0, y0, x1, y1)[2])
+    start, end = np.split(to_degrees(np.vstack([start, end]), crs), 2)
+    return np.asarray(geod.inv(*start.T, *end.T)[2])
 
 
 def line_lengths(points: Floats, line: Ints, crs: CRS | None) -> Floats:

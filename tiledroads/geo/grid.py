@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from pyproj import CRS
@@ -16,6 +17,9 @@ from tiledroads.kernels.arrays import Floats
 MAX_SIDE_M = 4_000_000
 _SCALE_TOLERANCE = 0.02
 _ANCHOR = 512
+_FRACTIONS = np.mgrid[0:9, 0:9].reshape(2, -1).T / 8
+_pixel_sizes: WeakKeyDictionary[Source, tuple[float, float]] = WeakKeyDictionary()
+"""An `lru_cache` would keep the user's arrays alive."""
 
 
 @dataclass(frozen=True)
@@ -82,14 +86,16 @@ class Grid:
 
 def pixel_size(source: Source) -> tuple[float, float]:
     """Ground metres from row to row and from column to column, in the middle of a source."""
-    points = _to_map(source.transform, np.divide(source.shape, 2) + np.eye(3, 2))
-    down, right = ground_distance(points[[2, 2]], points[:2], source.crs).tolist()
-    if not (down > 0 and right > 0):
-        raise InputError(
-            f"The coordinates of {source.path} do not fit its CRS. "
-            "Give the right one with --source-crs."
-        )
-    return down, right
+    if source not in _pixel_sizes:
+        points = _to_map(source.transform, np.divide(source.shape, 2) + np.eye(3, 2))
+        down, right = ground_distance(points[[2, 2]], points[:2], source.crs).tolist()
+        if not (down > 0 and right > 0):
+            raise InputError(
+                f"The coordinates of {source.path} do not fit its CRS. "
+                "Give the right one with --source-crs."
+            )
+        _pixel_sizes[source] = down, right
+    return _pixel_sizes[source]
 
 
 def common_crs(sources: Sequence[Source]) -> CRS | None:
@@ -140,8 +146,7 @@ def _too_wide() -> InputError:
 
 def outline_points(source: Source) -> Floats:
     """(point, 2) map coordinates in the source's CRS, spread over it out to its corners."""
-    fractions = np.mgrid[0:9, 0:9].reshape(2, -1).T / 8
-    return _to_map(source.transform, fractions * source.shape)
+    return _to_map(source.transform, _FRACTIONS * source.shape)
 
 
 def _to_map(transform: Affine, positions: Floats) -> Floats:

@@ -4,8 +4,6 @@ import warnings
 
 import cv2
 import numpy as np
-import skfuzzy
-from scipy.cluster.vq import kmeans2
 
 from tiledroads.kernels.arrays import Bytes, Floats
 
@@ -18,6 +16,9 @@ def fit_centres(colours: Floats, clusters: int, fuzziness: float, seed: int) -> 
 
     There are fewer than `clusters` where the sample has fewer distinct colours.
     """
+    import skfuzzy  # Slow to import, and most runs fit no clusters.
+    from scipy.cluster.vq import kmeans2
+
     centres = np.unique(colours, axis=0)
     if len(centres) > clusters:
         with warnings.catch_warnings():

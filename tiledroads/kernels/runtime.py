@@ -106,7 +106,6 @@ def _session(onnx: bytes) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1  # Dask owns the parallelism.
     options.enable_mem_pattern = False  # It would keep a buffer for every shape of tile.
-    options.enable_cpu_mem_arena = False  # What a run frees then serves the other kernels.
     options.log_severity_level = 4
     # A small model spends longer on the way to a GPU and back than on a CPU.
     installed = onnxruntime.get_available_providers() if len(onnx) > _LARGE_BYTES else []

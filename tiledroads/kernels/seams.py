@@ -21,6 +21,8 @@ _STRAIGHT_SEAM = 0.85 * LEVEL_CELL * _TENT.sum() * _TENT.max()
 _LEAST_STEP, _LEAST_SPREAD = 8, 12
 """Levels of one band, and of the sum of three."""
 _UNIT_GAIN = 64
+_AT_ONCE = 2**19
+"""Pixels that stay in the CPU's cache."""
 
 
 def narrow_gaps(valid: Bools, widest: int) -> Bools:
@@ -90,23 +92,25 @@ def black_lines(image: Bytes, valid: Bools, widest: int) -> Bools:
 
 
 def level_exposures(
-    image: Bytes, valid: Bools, origin: NDArray[Any], painted: Bools, skip: int
+    image: Bytes, valid: Bools, origin: NDArray[Any], was_seen: Bytes, skip: int
 ) -> None:
     """Blends the exposures of sources towards each other on the way to their seam, in place.
 
     Where the pixels that face each other across a seam differ in mean or in contrast, each side
     goes half the way, fading out over `LEVEL_REACH` pixels. Tiles of one survey stay as they are.
-    `origin` numbers each pixel's source. Across `painted` pixels, those `skip` away are compared.
+    `origin` numbers each pixel's source. Across pixels that were painted in, where `was_seen` is 0,
+    those `skip` away are compared.
     The arrays start and end on multiples of `LEVEL_CELL` pixels of the grid.
     """
-    pairs = [_facing(origin, valid, painted, axis, skip) for axis in (0, 1)]
+    pairs = [_facing(origin, valid, was_seen, axis, skip) for axis in (0, 1)]
     first, second = (np.hstack(side) for side in zip(*pairs, strict=True))
     here, there = np.hstack([first, second]), np.hstack([second, first])
     own, other, owner = image[:, *here].astype(float), image[:, *there].astype(float), origin[*here]
     terms = np.vstack([np.ones(len(owner)), own, other, own.sum(0) ** 2, other.sum(0) ** 2])
     cells_in_image = np.array(valid.shape) // LEVEL_CELL
-    for source in np.unique(owner):
-        mine = np.flatnonzero(owner == source)
+    order = np.argsort(owner, kind="stable")
+    sources, starts = np.unique(owner[order], return_index=True)
+    for source, mine in zip(sources, np.split(order, starts)[1:], strict=True):
         cells = here[:, mine] // LEVEL_CELL
         start = np.maximum(cells.min(axis=1) - len(_TENT), 0)
         end = np.minimum(cells.max(axis=1) + len(_TENT), cells_in_image)
@@ -131,13 +135,19 @@ def level_exposures(
 
 
 def _facing(
-    origin: NDArray[Any], valid: Bools, painted: Bools, axis: int, skip: int
+    origin: NDArray[Any], valid: Bools, was_seen: Bytes, axis: int, skip: int
 ) -> tuple[Ints, Ints]:
     """The (2, pair) places of pixels of two sources that face each other along an axis."""
     step = np.eye(2, dtype=int)[:, [axis]]
-    differs = origin[1:] != origin[:-1] if axis == 0 else origin[:, 1:] != origin[:, :-1]
-    before = np.array(np.divmod(np.flatnonzero(differs), differs.shape[1]))
-    away = step * skip * (painted[*before] | painted[*(before + step)])
+    flat, stride = origin.ravel(), origin.shape[1] if axis == 0 else 1
+    here, there = flat[:-stride], flat[stride:]
+    changes = [
+        at + np.flatnonzero(here[at : at + _AT_ONCE] != there[at : at + _AT_ONCE])
+        for at in range(0, len(here), _AT_ONCE)
+    ]
+    before = np.array(np.divmod(np.concatenate(changes), origin.shape[1]))
+    before = before[:, before[axis] < origin.shape[axis] - 1]  # Not from a row's end to the next.
+    away = step * skip * ((was_seen[*before] == 0) | (was_seen[*(before + step)] == 0))
     last = np.subtract(valid.shape, 1)[:, None]
     before, after = (before - away).clip(0, last), (before + step + away).clip(0, last)
     usable = valid[*before] & valid[*after] & (origin[*before] != origin[*after])

@@ -13,7 +13,7 @@ from tiledroads.geo.box import Box
 from tiledroads.geo.crs import WGS84, near_longitude, reproject
 from tiledroads.geo.grid import Grid
 from tiledroads.geo.rasters.reader import BLOCK
-from tiledroads.kernels.arrays import Bools, Bytes
+from tiledroads.kernels.arrays import Bools, Bytes, bounds
 
 _OUTLINE_STEP = 4
 _MARGIN = 2 * BLOCK
@@ -120,8 +120,8 @@ def bounds_in(polygons: shapely.STRtree, box: Box) -> Box:
     """The least box round the part of the polygons that lies in `box`."""
     if not (box.area and (parts := near(polygons, box))):
         return Box(0, 0, 0, 0)
-    bounds = shapely.total_bounds(parts)
-    return box & Box(*map(int, [*np.floor(bounds[:2]), *np.ceil(bounds[2:])]))
+    sides = shapely.total_bounds(parts)
+    return box & Box(*map(int, [*np.floor(sides[:2]), *np.ceil(sides[2:])]))
 
 
 def covered(polygons: shapely.STRtree, box: Box) -> Bools:
@@ -148,13 +148,23 @@ def inside(polygons: shapely.STRtree, box: Box) -> Bools:
 
 def outline(seen: Bytes, box: Box) -> shapely.Geometry:
     """The polygons of a box's pixels that are set, to within a few pixels."""
-    coarse = seen[_OUTLINE_STEP // 2 :: _OUTLINE_STEP, _OUTLINE_STEP // 2 :: _OUTLINE_STEP] > 0
+    middles = np.s_[_OUTLINE_STEP // 2 :: _OUTLINE_STEP]
+    coarse = seen[middles, middles].astype(bool)
     if coarse.all():
         return shapely.box(*box)
-    pieces = features.shapes(
-        coarse.astype(np.uint8), coarse, transform=_placing(box, _OUTLINE_STEP)
-    )
-    return shapely.MultiPolygon([shapely.geometry.shape(piece) for piece, _ in pieces])
+    if not coarse.any():
+        return shapely.MultiPolygon()
+    # Tracing is slow, so only the blocks with gaps are traced.
+    rows, columns = bounds(coarse.view(np.uint8))
+    frame, whole = Box(rows.start, columns.start, rows.stop, columns.stop), Box(0, 0, *coarse.shape)
+    gaps = []
+    for block in frame.split(BLOCK // _OUTLINE_STEP):
+        if (unseen := ~coarse[block.within(whole)]).any():
+            placing = _placing(block, 1)
+            pieces = features.shapes(unseen.view(np.uint8), unseen, transform=placing)
+            gaps += [shapely.geometry.shape(piece) for piece, _ in pieces]
+    area = shapely.box(*frame).difference(shapely.union_all(gaps)) if gaps else shapely.box(*frame)
+    return shapely.transform(area, lambda points: points * _OUTLINE_STEP + box.corner)
 
 
 def _placing(box: Box, step: int) -> Affine:

@@ -111,7 +111,7 @@ def fill_gaps(view: View, widest: int, allowed: Callable[[Box], Bools]) -> None:
 def level(view: View, widest: int) -> None:
     """Takes out steps in exposure between sources, after gaps up to `widest` were filled."""
     valid = view.planes[-1].view(bool)
-    seams.level_exposures(view.planes[:-1], valid, view.origin, view.ranks == NO_DATA, widest // 2)
+    seams.level_exposures(view.planes[:-1], valid, view.origin, view.ranks, widest // 2)
 
 
 def with_margin(box: Box, margin: int) -> Box:

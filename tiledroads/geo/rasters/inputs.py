@@ -21,13 +21,15 @@ from tiledroads.geo.rasters.sources import (
     stack_bands,
 )
 from tiledroads.geo.rasters.stac import Scene, find_scenes, is_stac
+from tiledroads.geo.storage.access import is_remote
 from tiledroads.geo.storage.paths import listing
 from tiledroads.options import SceneOptions
 
 Sources = Any
 """A path, URL, folder, glob, `@list`, archive, STAC object or xarray, or a list of those."""
 
-_HEADERS_AT_ONCE = 16
+_REMOTE_AT_ONCE, _LOCAL_AT_ONCE = 16, 4
+"""Headers. Threads hide the wait for a server, but each must first set up PROJ."""
 
 
 def describe_all(
@@ -59,7 +61,8 @@ def describe_all(
         return source
 
     entries = _entries(named, options)
-    pool = ThreadPoolExecutor(_HEADERS_AT_ONCE)
+    is_local = all(isinstance(entry, File) and not is_remote(entry.path) for entry in entries)
+    pool = ThreadPoolExecutor(_LOCAL_AT_ONCE if is_local else _REMOTE_AT_ONCE)
     try:
         results = list(zip(entries, pool.map(describe, entries), strict=True))
     finally:

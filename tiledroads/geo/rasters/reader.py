@@ -124,6 +124,9 @@ class Reader:
             self._failed.append(self._datasets.pop(file))
         if file not in self._datasets:
             open_file = partial(file.access.open, file.path, sidecars=bool(file.sidecars))
+            if file.path.lower().endswith((".tif", ".tiff")):
+                # Its place is known, and looking up its CRS would take most of the time.
+                open_file = partial(open_file, GEOREF_SOURCES="NONE")
             dataset = self._datasets[file] = open_file()
             # GDAL takes a mask or an overview that it failed to fetch for one that is not there.
             factors = tuple(dataset.overviews(1))

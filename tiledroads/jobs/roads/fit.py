@@ -29,6 +29,8 @@ from tiledroads.model_options import ModelOptions
 
 _FIT_PIXELS = 8_000
 _WEIGHT_PIXELS = 100_000
+_BAND_ORDER_WINDOWS = 9
+"""As many of the most textured windows are enough to tell RGB from BGR."""
 _SURE_LOGIT = 1.5
 _LEAST_ROAD = 0.05
 """The share of a scene taken to be road when hints say that the model has missed some."""
@@ -135,6 +137,8 @@ def fit_on_sample(plan: Plan, windows: list[Window], options: ColourOptions, eng
         model = ShapeModel.load(ModelOptions())
     # Files seldom say truly whether they are RGB or BGR, so our own model is shown both.
     models = [model, model.swapped()] if model.scaling == "local" else [model]
+    if not options.uses_colour:
+        windows = windows[:_BAND_ORDER_WINDOWS]
     observe = partial(_observe, mosaic, stretch, models)
     empty = np.empty((0, 3 + len(models)))
     pixels = np.vstack([empty, *engine.each(observe, [(window.box, None) for window in windows])])
