@@ -45,7 +45,7 @@ def test_cloud_with_nothing_beneath_is_not_observed(tmp_path, town, level):
     view = view_of(write(tmp_path / "a.tif", clouded(town.image, level)))
     assert not view.planes[3][OPAQUE].any()
     assert view.planes[3][OPACITY == 0].mean() > 0.98
-    assert (view.ranks[OPAQUE] == CLOUD).mean() > 0.95
+    assert (view.hidden[OPAQUE] == CLOUD).mean() > 0.95
 
 
 def test_cloud_in_16_bits(tmp_path, town):

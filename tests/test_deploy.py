@@ -26,8 +26,6 @@ import pytest
 import typer
 import yaml
 
-from tiledroads.cli.main import app
-
 ROOT = Path(__file__).parents[1]
 DEPLOY = ROOT / "deploy"
 KEYS = {"MINIO_ROOT_USER": "dummy", "MINIO_ROOT_PASSWORD": "dummy-password"}
@@ -309,7 +307,7 @@ def test_pods_find_the_scheduler(job: Document, pods: dict[str, Document]) -> No
 def test_client_pod_uses_options_that_exist(pods: dict[str, Document]) -> None:
     program, name, *arguments = pod_command(pods["client"])
     assert program == "tiledroads"
-    command = typer.main.get_command(app).commands[name]
+    command = typer.main.get_command(program()).commands[name]
     _, unknown, _ = command.make_parser(typer.Context(command)).parse_args(arguments)
     assert not unknown
 

@@ -47,25 +47,12 @@ class _Program(TyperGroup):
         return super().invoke(ctx)
 
 
-app = typer.Typer(
-    cls=_Program,
-    help=tiledroads.__doc__,
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-)
-for command in all_commands():
-    example = f"Example: tiledroads {command.name} {command.example}"
-    app.command(command.name, help=command.help, epilog=example)(as_function(command))
-
-
 def _print_version(asked: bool) -> None:
     if asked:
         typer.echo(f"tiledroads {tiledroads.__version__}")
         raise typer.Exit
 
 
-@app.callback()
 def _root(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
@@ -74,11 +61,29 @@ def _root(
     pass
 
 
+def program(chosen: str = "") -> typer.Typer:
+    """The program with all its commands, or only the `chosen` one, which is quicker to set up."""
+    app = typer.Typer(
+        cls=_Program,
+        help=tiledroads.__doc__,
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+    )
+    app.callback()(_root)
+    commands = list(all_commands())
+    for command in [one for one in commands if one.name == chosen] or commands:
+        example = f"Example: tiledroads {command.name} {command.example}"
+        app.command(command.name, help=command.help, epilog=example)(as_function(command))
+    return app
+
+
 @speaking_flags()
 def run(arguments: list[str]) -> int:
     """Run a command line, and return its exit code."""
     logging.getLogger("tiledroads").handlers = [LogToStderr()]
     try:
+        app = program(*arguments[:1])
         get_command(app).main(with_repeated_flags(arguments), prog_name="tiledroads")
     except TiledroadsError as error:
         typer.echo(f"Error: {error}", err=True)

@@ -92,17 +92,16 @@ def black_lines(image: Bytes, valid: Bools, widest: int) -> Bools:
 
 
 def level_exposures(
-    image: Bytes, valid: Bools, origin: NDArray[Any], was_seen: Bytes, skip: int
+    image: Bytes, valid: Bools, origin: NDArray[Any], painted: Bytes, skip: int
 ) -> None:
     """Blends the exposures of sources towards each other on the way to their seam, in place.
 
     Where the pixels that face each other across a seam differ in mean or in contrast, each side
     goes half the way, fading out over `LEVEL_REACH` pixels. Tiles of one survey stay as they are.
-    `origin` numbers each pixel's source. Across pixels that were painted in, where `was_seen` is 0,
-    those `skip` away are compared.
+    `origin` numbers each pixel's source. Across `painted` pixels, those `skip` away are compared.
     The arrays start and end on multiples of `LEVEL_CELL` pixels of the grid.
     """
-    pairs = [_facing(origin, valid, was_seen, axis, skip) for axis in (0, 1)]
+    pairs = [_facing(origin, valid, painted, axis, skip) for axis in (0, 1)]
     first, second = (np.hstack(side) for side in zip(*pairs, strict=True))
     here, there = np.hstack([first, second]), np.hstack([second, first])
     own, other, owner = image[:, *here].astype(float), image[:, *there].astype(float), origin[*here]
@@ -135,7 +134,7 @@ def level_exposures(
 
 
 def _facing(
-    origin: NDArray[Any], valid: Bools, was_seen: Bytes, axis: int, skip: int
+    origin: NDArray[Any], valid: Bools, painted: Bytes, axis: int, skip: int
 ) -> tuple[Ints, Ints]:
     """The (2, pair) places of pixels of two sources that face each other along an axis."""
     step = np.eye(2, dtype=int)[:, [axis]]
@@ -147,7 +146,7 @@ def _facing(
     ]
     before = np.array(np.divmod(np.concatenate(changes), origin.shape[1]))
     before = before[:, before[axis] < origin.shape[axis] - 1]  # Not from a row's end to the next.
-    away = step * skip * ((was_seen[*before] == 0) | (was_seen[*(before + step)] == 0))
+    away = step * skip * ((painted[*before] | painted[*(before + step)]) > 0)
     last = np.subtract(valid.shape, 1)[:, None]
     before, after = (before - away).clip(0, last), (before + step + away).clip(0, last)
     usable = valid[*before] & valid[*after] & (origin[*before] != origin[*after])

@@ -21,7 +21,10 @@ from tiledroads.kernels.arrays import Bools, Bytes, bounds
 NO_DATA, CLOUD, FILL, DOUBTFUL, CLEAR = range(5)
 """Ranks. Fill is black or white that may be a collar. Doubtful are its fringe, cloud shadow and
 the veil round a cloud. Both count as imagery where there is nothing better."""
+PAINTED = 255
 
+_STRIP = 64
+"""Rows that stay in the CPU's cache."""
 _ANCHOR = 32
 """Boxes that are screened start on multiples of this, so that all take the same probes."""
 
@@ -43,7 +46,8 @@ class View:
     box: Box
     planes: NDArray[Any]
     """(plane, row, column): the bands, and last the validity, 0 or 1."""
-    ranks: Bytes
+    hidden: Bytes
+    """CLOUD where a pixel is under cloud, PAINTED where a gap was painted over, and else 0."""
     origin: NDArray[np.unsignedinteger[Any]]
     """Which of `sources` each pixel is from."""
     sources: tuple[int, ...]
@@ -51,13 +55,14 @@ class View:
 
     def cut(self, box: Box) -> "View":
         at = box.within(self.box)
-        return View(box, self.planes[:, *at], self.ranks[at], self.origin[at], self.sources)
+        return View(box, self.planes[:, *at], self.hidden[at], self.origin[at], self.sources)
 
 
 def best_pixels(layers: Sequence[Layer], box: Box, empty: NDArray[Any]) -> View:
     """The layers, given from bottom to top, over a box. `empty` is zeros of the planes' shape."""
-    # It takes no memory until it is written.
+    # These take no memory until they are written.
     origin = np.zeros(box.shape, np.uint8 if len(layers) <= 256 else np.uint16)
+    hidden = np.zeros(box.shape, np.uint8)
     planes = layers[0].read(box) if len(layers) == 1 else empty
     for at, layer in reversed(list(enumerate(layers)) if len(layers) > 1 else []):
         for part in _still_wanted(planes[-1], box, box & layer.footprint):
@@ -66,10 +71,11 @@ def best_pixels(layers: Sequence[Layer], box: Box, empty: NDArray[Any]) -> View:
             where = True if better.all() else better
             np.copyto(planes[:, *here], own, where=where)
             np.copyto(origin[here], at, where=where)
-    ranks = planes[-1].astype(np.uint8)
-    is_valid = planes[-1].view(bool) if planes.dtype == np.uint8 else planes[-1]
-    np.greater(ranks, CLOUD, out=is_valid, casting="unsafe")
-    return View(box, planes, ranks, origin, tuple(layer.number for layer in layers))
+    for top in range(0, len(hidden), _STRIP):
+        ranks = planes[-1, top : top + _STRIP]
+        np.copyto(hidden[top : top + _STRIP], CLOUD, where=ranks == CLOUD)
+        ranks[:] = (ranks > CLOUD).view(np.uint8)
+    return View(box, planes, hidden, origin, tuple(layer.number for layer in layers))
 
 
 def _still_wanted(ranks: NDArray[Any], box: Box, part: Box) -> Iterator[Box]:
@@ -99,19 +105,20 @@ def fill_gaps(view: View, widest: int, allowed: Callable[[Box], Bools]) -> None:
         gaps = seams.narrow_gaps(valid[near], widest)[inner]
         if (
             gaps.any()
-            and (gaps := gaps & (view.ranks[near][inner] == NO_DATA) & allowed(block)).any()
+            and (gaps := gaps & (view.hidden[near][inner] != CLOUD) & allowed(block)).any()
         ):
             places = np.add(np.nonzero(gaps), [[rows.start + reach], [columns.start + reach]])
             colours, nearer, found = seams.across_gaps(view.planes, valid, places, widest)
             filled.append((places[:, found], colours[:, found], nearer[:, found]))
     for places, colours, nearer in filled:
         view.planes[:, *places], view.origin[*places] = colours, view.origin[*nearer]
+        view.hidden[*places] = PAINTED
 
 
 def level(view: View, widest: int) -> None:
     """Takes out steps in exposure between sources, after gaps up to `widest` were filled."""
     valid = view.planes[-1].view(bool)
-    seams.level_exposures(view.planes[:-1], valid, view.origin, view.ranks, widest // 2)
+    seams.level_exposures(view.planes[:-1], valid, view.origin, view.hidden, widest // 2)
 
 
 def with_margin(box: Box, margin: int) -> Box:

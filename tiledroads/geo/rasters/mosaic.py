@@ -271,7 +271,10 @@ class Mosaic:
         return sorted(square for square in squares if self.reaches(square))
 
     def read(self, box: Box, stretch: Stretch) -> Bytes:
-        """(4, row, column) bytes: red, green, blue and validity (0 or 1). Grey fills all three."""
+        """(4, row, column) bytes: red, green, blue and validity (0 or 1). Grey fills all three.
+
+        A mask has two planes: its values and validity.
+        """
         return self.view(box, stretch).planes
 
     def view(self, box: Box, stretch: Stretch) -> View:
@@ -281,7 +284,8 @@ class Mosaic:
         if not (has_seams := self.screen and len(self.touching(frame)) > 1):
             frame = box.grown(margin)
         layers = self._layers(frame, stretch)
-        view = compose.best_pixels(layers, frame, np.zeros((4, *frame.shape), np.uint8))
+        empty = np.zeros((self._plane_count, *frame.shape), np.uint8)
+        view = compose.best_pixels(layers, frame, empty)
         compose.fill_gaps(view, self._widest_seam, self._allowed)
         if has_seams:
             compose.level(view, self._widest_seam)
@@ -290,7 +294,8 @@ class Mosaic:
     def glance(self, box: Box, stretch: Stretch) -> Bytes:
         """What `read` gives, judged by the box alone. That spares a sample the wide margins."""
         layers = self._layers(box, stretch, limit=box)
-        return compose.best_pixels(layers, box, np.zeros((4, *box.shape), np.uint8)).planes
+        empty = np.zeros((self._plane_count, *box.shape), np.uint8)
+        return compose.best_pixels(layers, box, empty).planes
 
     @cached_property
     def dtype(self) -> np.dtype[Any]:
@@ -322,6 +327,11 @@ class Mosaic:
                         is_whole = self.aoi is None and self.excluded is None
                         yield part, (values, valid if is_whole else valid & self._allowed(part))
 
+    @property
+    def _plane_count(self) -> int:
+        """Of what `read` gives."""
+        return 2 if self.is_mask else 4
+
     def _layers(
         self, box: Box, stretch: Stretch | None = None, limit: Box | None = None
     ) -> list[Layer]:
@@ -348,12 +358,12 @@ class Mosaic:
             frame = (frame & framed) | box
         stretch = stretch and self._stretch_of(index, stretch)
         dtype = np.uint8 if stretch or source.depth == "uint8" else np.float32
-        planes: NDArray[Any] = np.zeros(((3 if stretch else source.count) + 1, *frame.shape), dtype)
+        count = self._plane_count if stretch else source.count + 1
+        planes: NDArray[Any] = np.zeros((count, *frame.shape), dtype)
         for part, (values, valid) in self.patches(frame & (limit or frame), [index]):
             here, where = part.within(frame), True if valid.all() else valid
-            np.copyto(
-                planes[:-1, *here], stretch.to_bytes(values) if stretch else values, where=where
-            )
+            bands = stretch.to_bytes(values[: len(planes) - 1]) if stretch else values
+            np.copyto(planes[:-1, *here], bands, where=where)
             np.copyto(planes[-1][here], compose.CLEAR, where=where)
         own = planes[:, *(framed & frame).within(frame)]
         if own.size and (screen or overlaps):

@@ -33,7 +33,7 @@ def record(mosaic: Mosaic, view: View, core: Box) -> dict[str, NDArray[Any]]:
             here = box.within(core)
             own = valid[here] if len(part.sources) == 1 else valid[here] & (part.origin[here] == at)
             rows.append((source.name, source.date or "", outline(own.view(np.uint8), box)))
-    strips = np.array_split(part.ranks, 32)  # They fit the CPU's cache.
+    strips = np.array_split(part.hidden, 32)  # They fit the CPU's cache.
     return _as_record(rows, sum(int(np.count_nonzero(strip == CLOUD)) for strip in strips))
 
 

@@ -147,8 +147,10 @@ def _read(dataset: Any, source: Source, box: Box) -> Patch:
     values = dataset.read(source.bands, window=window, out_dtype=dtype)
     valid = np.ones(box.shape, bool)
     if source.nodata is not None:
+        # Beside a float, bytes would be converted, which takes longer than decoding them.
+        is_byte = dtype is np.uint8 and source.nodata in range(256)
         with np.errstate(over="ignore"):  # The least float64 is -inf here, as are its pixels.
-            has_data = values != source.nodata
+            has_data = values != (int(source.nodata) if is_byte else source.nodata)
         valid &= has_data.all(axis=0) if source.holds == "heights" else has_data.any(axis=0)
     if source.alpha:
         valid &= dataset.read(source.alpha, window=window) > 0

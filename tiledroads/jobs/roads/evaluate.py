@@ -96,7 +96,7 @@ def _draw_truth(lines: shapely.STRtree, width: float, tile: Box) -> Bytes:
 
 def _read_truth(overlay: Mosaic, stretch: Stretch, tile: Box) -> Bytes:
     planes = overlay.read(tile, stretch)
-    return np.stack([planes[0] > 127, planes[3]])
+    return np.stack([planes[0] > 127, planes[-1]])
 
 
 def _tasks(stages: Stages, drawn: Any, region: Region) -> list[Task]:

@@ -14,7 +14,7 @@ from tiledroads.geo.box import Box
 from tiledroads.jobs.records import RegionRecords
 from tiledroads.jobs.roads.network import RoadNetwork
 from tiledroads.jobs.roads.tiles.mask import ROAD
-from tiledroads.jobs.roads.tiles.stages import Stages
+from tiledroads.jobs.roads.tiles.stages import Stages, in_colour
 from tiledroads.kernels.arrays import Bytes, Floats, trim
 from tiledroads.report.content import CloseUp, Legend, Report, Stage
 from tiledroads.report.page import render
@@ -85,7 +85,7 @@ def _close_up(stages: Stages, box: Box) -> CloseUp:
         nodes = stages.to_graph(tile, *layers[:2]).nodes
         part = tile & stages.mosaic.extent
         mask, evidence, image = (trim(layer, reach)[:, *part.within(tile)] for layer in layers)
-        points = nodes["position"][~nodes["faint"]]
+        image, points = in_colour(image), nodes["position"][~nodes["faint"]]
         points = points[part.holds(points)]
         valid, road = image[3] > 0, (mask[0] == ROAD).astype(np.uint8)
         dots = dotted(grey(road * 85, valid), points - part.corner)

@@ -43,7 +43,7 @@ class MaskEvidence:
     planes = 1
 
     def __call__(self, box: Box, planes: Bytes) -> Bytes:
-        return _marked(planes[0], planes[3])
+        return _marked(planes[0], planes[-1])
 
 
 @dataclass(frozen=True)

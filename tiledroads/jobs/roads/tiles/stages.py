@@ -123,7 +123,7 @@ class RoadTiles:
         if "membership" in self.pictures:
             record |= picture_record("membership", tile, evidence)
         if "overview" in self.pictures:
-            record |= overview_record(tile, image[0], stages.mosaic.extent)
+            record |= overview_record(tile, in_colour(image[0]), stages.mosaic.extent)
         return record
 
 
@@ -134,6 +134,11 @@ def _heights_at(heights: Mosaic, window: Box, nodes: Rows) -> Floats:
     rows, columns = (nodes["position"] - window.corner).astype(int).T
     lowest = cv2.erode(surface, np.ones((5, 5), np.uint8))[rows, columns]
     return np.where(lowest < 1e30, lowest, np.nan)
+
+
+def in_colour(image: Bytes) -> Bytes:
+    """Red, green, blue and validity, also from the two planes of a source that is a mask."""
+    return image[[0, 0, 0, 1]] if len(image) == 2 else image
 
 
 def mask_values(mask: Bytes, evidence: Bytes) -> Bytes:
