@@ -1,6 +1,10 @@
 """Time and peak memory of every command, beside its peers and beside decoding alone.
 
 python benchmarks/speed.py SCRATCH_FOLDER [peers classes inputs commands growth]
+
+The headline figures alone take about five minutes:
+
+python benchmarks/speed.py SCRATCH_FOLDER peers --peers textbook skeleton imports
 """
 
 import argparse
@@ -18,28 +22,47 @@ from timing import Cost, cost_of, median_cost
 SIDE = 12_000
 IMPORTS = "import rioxarray, dask.array, geopandas"
 TABLES = ["peers", "classes", "inputs", "commands", "growth"]
+PEERS = ["textbook", "grass", "skeleton", "imports"]
 _RACE = "Command", "Seconds", "Peak GB", "Peer", "Seconds", "Its time over ours"
 
 
 class Tables:
-    def __init__(self, folder: Path, repeats: int, texture_side: int) -> None:
+    def __init__(
+        self, folder: Path, repeats: int, texture_side: int, chosen_peers: list[str]
+    ) -> None:
+        self.chosen_peers = chosen_peers
         self.folder, self.repeats, self.texture_side = folder, repeats, texture_side
         self.scene = imagery.big_scene(folder, SIDE)
         self.extract = Run("extract", [self.scene], output=folder / "roads.gpkg")
 
     def peers(self) -> None:
-        """Each peer runs once."""
+        """`extract` beside the chosen peers, which run once, and then its other settings."""
         tools, python, scene, mask = DATA / "tools", sys.executable, self.scene, self._mask()
-        peers = {"textbook.py": self._peer(python, tools / "textbook.py", scene)}
-        if _has_grass():
-            peers["grass_chain.sh"] = self._peer("bash", tools / "grass_chain.sh", scene)
+        of_imagery, of_mask, of_crop = {}, {}, {}
+        if "textbook" in self.chosen_peers:
+            of_imagery["textbook.py"] = self._peer(python, tools / "textbook.py", scene)
+        if "grass" in self.chosen_peers and _has_grass():
+            of_imagery["grass_chain.sh"] = self._peer("bash", tools / "grass_chain.sh", scene)
+        if "skeleton" in self.chosen_peers:
+            skeleton = Path(__file__).with_name("skeleton.py")
+            of_mask["skeleton.py"] = self._peer(python, skeleton, mask)
+        if "imports" in self.chosen_peers:
+            of_crop[IMPORTS] = self._cost([python, "-c", IMPORTS])
         _heading(*_RACE)
-        self._race("`extract`", self.extract, peers)
-        self._race("`extract --evidence fcm`", self.extract.on(scene, evidence="fcm"), peers)
-        peers = {"skeleton.py": self._peer(python, Path(__file__).with_name("skeleton.py"), mask)}
-        self._race("`extract --evidence mask`", self.extract.on(mask, evidence="mask"), peers)
-        peers = {IMPORTS: self._cost([python, "-c", IMPORTS])}
-        self._race("`extract`, 400 px", self.extract.on(imagery.crop()), peers)
+        one_file = self._race("`extract`", self.extract, of_imagery)
+        self._race("`extract --evidence fcm`", self.extract.on(scene, evidence="fcm"), of_imagery)
+        self._race("`extract --evidence mask`", self.extract.on(mask, evidence="mask"), of_mask)
+        self._race("`extract`, 400 px", self.extract.on(imagery.crop()), of_crop)
+
+        _heading("Command", "Seconds", "Peak GB", "Which is")
+        files = self._cost(self.extract.on(imagery.pieces(self.folder, SIDE)).shell)
+        ratio = f"{files.seconds / one_file.seconds:.2f}x one file"
+        _row("`extract`, as 400 files", *_figures(files), ratio)
+        for side in (1500, 3000):
+            run = self.extract.on(imagery.big_scene(self.folder, side), quality="best")
+            best = cost_of(*run.shell)
+            pace = f"{best.seconds / (side / 1000) ** 2:.2f} s a km2"
+            _row(f"`extract --quality best`, {side:,} px", *_figures(best), pace)
 
     def classes(self) -> None:
         """r.texture would take a quarter of an hour at 6,000 px, so it gets a smaller scene."""
@@ -132,11 +155,14 @@ class Tables:
         (output := self.folder / f"peer{suffix}").unlink(missing_ok=True)
         return cost_of(*command, output)
 
-    def _race(self, title: str, run: Run, peers: dict[str, Cost]) -> None:
+    def _race(self, title: str, run: Run, peers: dict[str, Cost]) -> Cost:
         ours = self._cost(run.shell)
         for name, (seconds, _) in peers.items():
-            figures = f"{ours.seconds:.2f}", f"{ours.gigabytes:.2f}"
-            _row(title, *figures, f"`{name}`", f"{seconds:.2f}", f"{seconds / ours.seconds:.2f}x")
+            ratio = f"{seconds / ours.seconds:.2f}x"
+            _row(title, *_figures(ours), f"`{name}`", f"{seconds:.2f}", ratio)
+        if not peers:
+            _row(title, *_figures(ours), "", "", "")
+        return ours
 
     def _beside_decoding(self, runs: dict[str, Run]) -> None:
         _heading("", "Command, s", "Python, s", "Decoding, s", "Times decoding", "Peak GB")
@@ -158,6 +184,10 @@ def _has_grass() -> bool:
     return bool(found)
 
 
+def _figures(cost: Cost) -> tuple[str, str]:
+    return f"{cost.seconds:.2f}", f"{cost.gigabytes:.2f}"
+
+
 def _row(*cells: str) -> None:
     print(f"| {' | '.join(cells)} |", flush=True)
 
@@ -172,11 +202,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("tables", nargs="*", default=TABLES)
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--texture-side", type=int, default=2000)
     arguments = parser.parse_args()
     require_data()
-    tables = Tables(arguments.folder.absolute(), arguments.repeats, arguments.texture_side)
+    tables = Tables(
+        arguments.folder.absolute(), arguments.repeats, arguments.texture_side, arguments.peers
+    )
     for name in arguments.tables:
         getattr(tables, name)()
 

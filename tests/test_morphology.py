@@ -3,9 +3,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
+from skimage.morphology import thin
 
 from tiledroads.jobs.roads.options import OPERATORS
 from tiledroads.kernels import morphology, thinning
+from tiledroads.kernels.arrays import trim
 
 EIGHT = np.ones((3, 3))
 
@@ -85,3 +87,22 @@ def test_the_ridge_is_thin_and_keeps_the_topology(mask):
     assert not ndimage.binary_erosion(ridge, EIGHT).any()
     assert pieces_and_holes(ridge)[0] == pieces_and_holes(mask)[0]
     assert pieces_and_holes(ridge)[1] >= pieces_and_holes(mask)[1]
+
+
+@settings(max_examples=30)
+@given(masks())
+def test_halving_peels_one_layer_as_scikit_image_does(mask):
+    rows, columns = np.floor_divide(mask.shape, 2)
+    mask = mask[: 2 * rows, : 2 * columns].copy()
+    expected = thin(mask, max_num_iter=1).reshape(rows, 2, columns, 2).any(axis=(1, 3))
+    assert (thinning.halve(mask) == expected).all()
+
+
+@settings(max_examples=30)
+@given(masks())
+def test_only_small_holes_are_filled(mask):
+    labels, _ = ndimage.label(np.pad(1 - mask, thinning.HOLE + 1, constant_values=1))
+    boxes = enumerate(ndimage.find_objects(labels), 1)
+    small = [label for label, box in boxes if max(labels[box].shape) <= thinning.HOLE]
+    holes = trim(np.isin(labels, small), thinning.HOLE + 1)
+    assert (thinning.without_holes(mask) == mask | holes).all()

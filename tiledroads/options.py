@@ -415,7 +415,7 @@ class TileOptions(EngineOptions):
     tile_size: int | None = option(
         None, number(16, 4096, whole=True), "PX", "Run",
         "Side of a tile in working pixels. Same result for all. Default: 2048, or "
-        "1024 with a model of another make.", "run")
+        "less with a model of another make, or the best one on a small scene.", "run")
 
 
 @dataclass(kw_only=True)
