@@ -9,11 +9,12 @@ from unittest.mock import patch
 import geopandas as gpd
 import numpy as np
 import pytest
+import s3fs
 import shapely
 from distributed import Client, get_task_stream
 from pyarrow import parquet
 from scenes import CRS, LEFT, TOP, assert_same, maze, write
-from servers import dask_cluster
+from servers import dask_cluster, minio
 
 import tiledroads
 from tiledroads.engine.store import Folder
@@ -59,7 +60,7 @@ def everything(folder, scene, **options):
     }
     with patch.object(blocks, "BLOCK_SIDE", 512):
         roads = tiledroads.extract(scene, evidence="mask", zones=zones, **files, **options)
-    if "work_dir" in options:
+    if isinstance(options.get("work_dir"), Path):
         assert not list(options["work_dir"].glob("*/parts-*"))
         shutil.rmtree(options["work_dir"])  # The result does not depend on it.
     assert gpd.read_parquet(files["active_nodes"]).equals(roads.active_nodes)
@@ -92,6 +93,24 @@ def test_workers_stitch_and_write_what_threads_do(
     assert {"stitch-block", "trace-surface", "finish-block", "compress-tiles"} <= names
     touched = [name for name in read if "region-" in name or "pieces-" in name]
     assert bool(touched) == (store == "out of reach")
+
+
+def test_workers_share_their_parts_through_a_bucket(on_threads, tmp_path, monkeypatch):
+    scene, expected = on_threads
+    with minio(tmp_path) as store_address:
+        monkeypatch.delenv("AWS_S3_ENDPOINT")
+        monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint := f"http://{store_address}")
+        store = s3fs.S3FileSystem(endpoint_url=endpoint, use_listings_cache=False)
+        store.mkdir("maps")
+        written, write_blob = [], Folder.__setitem__
+        monkeypatch.setattr(
+            Folder, "__setitem__", lambda *a: written.append(a[1]) or write_blob(*a)
+        )
+        with dask_cluster(tmp_path / "cluster", 1) as (address, *_):
+            found = everything(tmp_path, scene, scheduler=address, work_dir="s3://maps/work")
+        assert found == expected
+        assert not [name for name in written if name.startswith(("region-", "pieces-", "tiles-"))]
+        assert not [name for name in store.find("maps/work") if "parts-" in name]
 
 
 def test_workers_make_the_class_rasters_and_segments(cluster, tmp_path):

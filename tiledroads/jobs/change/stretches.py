@@ -152,7 +152,7 @@ def _samples_at(positions: Floats, records: RegionRecords) -> Samples:
     found = np.zeros(len(keys), SAMPLE)
     if len(keys):
         around = Box(*np.floor(positions.min(axis=0)), *np.floor(positions.max(axis=0)) + 1)
-        for region in (region for region in records.regions if (region.core & around).area):
+        for region in records.regions_in(around):
             kept = records.checkpoints[region]["samples"]
             at = np.searchsorted(keys, kept["key"]).clip(max=len(keys) - 1)
             is_wanted = keys[at] == kept["key"]
