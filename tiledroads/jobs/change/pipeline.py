@@ -30,7 +30,8 @@ from tiledroads.kernels.arrays import Floats
 from tiledroads.options import takes
 
 DATES = ("before", "after")
-_REGION_SIDE = 4096  # Less than for one date, since a region holds the imagery of two.
+# Less than for one date, since each holds the imagery of two.
+_TILE_SIZE, _REGION_SIDE = 1280, 2560
 
 
 @takes(ChangeOptions)
@@ -89,8 +90,9 @@ class ChangeJob(Job[ChangeOptions, RoadChanges]):
             sources=before.mosaic.sources + after.mosaic.sources,
             footprints=before.mosaic.footprints + after.mosaic.footprints,
         )
-        check_tile_count(self.mosaic, after.tile_size)
-        self.regions = plan_regions(self.mosaic, after.tile_size, _REGION_SIDE)
+        tile_size = options.tile_size or min(after.tile_size, _TILE_SIZE)
+        check_tile_count(self.mosaic, tile_size)
+        self.regions = plan_regions(self.mosaic, tile_size, _REGION_SIDE)
         self.radius = math.ceil(round(options.max_shift / self.mosaic.grid.resolution, 3))
         if self.radius > alignment.MOST_SHIFT:
             most = int(alignment.MOST_SHIFT * self.mosaic.grid.resolution)

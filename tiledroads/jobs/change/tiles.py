@@ -75,8 +75,10 @@ class ChangeTiles:
 
     def read(self, box: Box) -> Bytes:
         """The four planes of the earlier date, then those of the later one."""
-        dates = self.before, self.after
-        return np.concatenate([date.mosaic.read(box, date.stretch) for date in dates])
+        planes = np.empty((8, *box.shape), np.uint8)
+        for own, date in zip(np.split(planes, 2), (self.before, self.after), strict=True):
+            own[:] = date.mosaic.read(box, date.stretch)
+        return planes
 
     @property
     def _first_reach(self) -> int:

@@ -17,9 +17,9 @@ from tiledroads.kernels.arrays import Bytes, round_up, trim
 from tiledroads.kernels.detector import Detector
 from tiledroads.kernels.holes import Holes
 
-_TILE_SIZE = 1280
+_TILE_SIZE = 768
 _REGION_SIDE = 2 * _TILE_SIZE
-"""Half a kilometre. Imagery this fine is mostly of small sites, and larger regions would make
+"""About 300 m. Imagery this fine is mostly of small sites, and larger regions would make
 memory grow with the scene up to several square kilometres."""
 
 
