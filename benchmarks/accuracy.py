@@ -27,6 +27,8 @@ SETS = [
 ]  # fmt: skip
 judge = load_judge()
 
+Scenes = str | list[Path]
+"""A set's name, or some scenes."""
 Prepare = Callable[[Path, Path], dict[str, Any]]
 """From a scene and a scratch file to the keywords of `extract`."""
 
@@ -39,14 +41,14 @@ def truth_of(scene: Path) -> gpd.GeoDataFrame:
     return gpd.read_file(scene.with_suffix(".truth.geojson"))
 
 
-def measure(name: str, prepare: Prepare | None = None, **options: Any) -> str:
-    return "{f1:.3f} / {apls:.3f}".format(**tallied(name, prepare, **options))
+def measure(scenes: Scenes, prepare: Prepare | None = None, **options: Any) -> str:
+    return "{f1:.3f} / {apls:.3f}".format(**tallied(scenes, prepare, **options))
 
 
-def tallied(name: str, prepare: Prepare | None = None, **options: Any) -> dict[str, float]:
+def tallied(scenes: Scenes, prepare: Prepare | None = None, **options: Any) -> dict[str, float]:
     tallies = []
     with tempfile.TemporaryDirectory() as folder:
-        for scene in scenes_of(name):
+        for scene in scenes_of(scenes) if isinstance(scenes, str) else scenes:
             output = Path(folder, scene.stem + ".gpkg")
             given = prepare(scene, Path(folder, scene.name)) if prepare else {}
             tiledroads.extract(**{"source": scene, **given}, output=output, **options)
