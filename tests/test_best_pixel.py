@@ -176,16 +176,19 @@ def halves(folder, west, east):
     ids=["dark", "hazy", "16 bits", "reflectance"],
 )
 def test_no_step_is_left_between_depths_and_exposures(tmp_path, town, change):
-    image = view_of(halves(tmp_path, town.image, change(town.image))).planes[:3].astype(int)
+    paths = halves(tmp_path, town.image, change(town.image))
+    with rasterio.open(paths[1], "r+") as dataset:
+        dataset.update_tags(TIFFTAG_DATETIME="2021:07:04 10:00:00")
+    image = view_of(paths).planes[:3].astype(int)
     assert abs((image[..., 320] - image[..., 319]).mean()) < 8
     assert np.corrcoef(image[1, :, 560:].ravel(), town.image[1, :, 560:].ravel())[0, 1] > 0.99
     np.testing.assert_array_equal(image[..., :100], town.image[..., :100])
 
 
 def test_tiles_of_one_survey_stay_as_they_are(tmp_path, town):
-    np.testing.assert_array_equal(
-        view_of(halves(tmp_path, town.image, town.image)).planes[:3], town.image
-    )
+    """Even where the image that they were cut from has a step of its own."""
+    image = np.dstack([town.image[..., :320], town.image[..., 320:] // 2])
+    np.testing.assert_array_equal(view_of(halves(tmp_path, image, image)).planes[:3], image)
 
 
 def test_any_box_reads_the_same(tmp_path, town):

@@ -11,12 +11,14 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
+import shapely
 from numpy.typing import NDArray
 
 from tiledroads.geo.box import Box
 from tiledroads.geo.rasters.reader import BLOCK
+from tiledroads.geo.rasters.sources import Source
 from tiledroads.kernels import clouds, collar, seams
-from tiledroads.kernels.arrays import Bools, Bytes, bounds
+from tiledroads.kernels.arrays import Bools, Bytes, Ints, bounds
 
 NO_DATA, CLOUD, FILL, DOUBTFUL, CLEAR = range(5)
 """Ranks. Fill is black or white that may be a collar. Doubtful are its fringe, cloud shadow and
@@ -115,10 +117,29 @@ def fill_gaps(view: View, widest: int, allowed: Callable[[Box], Bools]) -> None:
         view.hidden[*places] = PAINTED
 
 
-def level(view: View, widest: int) -> None:
-    """Takes out steps in exposure between sources, after gaps up to `widest` were filled."""
+def surveys(sources: Sequence[Source], footprints: Sequence[Box]) -> Ints:
+    """A number for each source, which the tiles of one image share.
+
+    Such tiles lie side by side, and agree in their depth, CRS, pixel size and date.
+    """
+    boxes = shapely.box(*np.add(np.reshape(footprints, (-1, 4)), [2, 2, -2, -2]).T)
+    covered = np.bincount(shapely.STRtree(boxes).query(boxes)[0], minlength=len(boxes)) > 1
+    numbers: dict[object, int] = {}
+    kinds = (
+        at if covered[at] else (s.depth, s.crs and s.crs.name, f"{s.transform.a:.4g}", s.date)
+        for at, s in enumerate(sources)
+    )
+    return np.array([numbers.setdefault(kind, len(numbers)) for kind in kinds], np.int64)
+
+
+def level(view: View, survey: Ints, widest: int) -> None:
+    """Takes out steps in exposure between `surveys`, after gaps up to `widest` were filled."""
     valid = view.planes[-1].view(bool)
-    seams.level_exposures(view.planes[:-1], valid, view.origin, view.hidden, widest // 2)
+    numbers = np.unique(survey[list(view.sources)], return_inverse=True)[1]
+    origin = view.origin
+    if numbers.max() + 1 < len(numbers):
+        origin = numbers.astype(origin.dtype)[origin]
+    seams.level_exposures(view.planes[:-1], valid, origin, view.hidden, widest // 2)
 
 
 def with_margin(box: Box, margin: int) -> Box:

@@ -27,7 +27,7 @@ from tiledroads.geo.rasters.inputs import Sources, describe_all
 from tiledroads.geo.rasters.reader import Patch, Reader, pieces
 from tiledroads.geo.rasters.sources import AllBands, Source
 from tiledroads.kernels import clouds, collar, seams
-from tiledroads.kernels.arrays import Bools, Bytes, Floats
+from tiledroads.kernels.arrays import Bools, Bytes, Floats, Ints
 from tiledroads.kernels.radiometry import Stretch, cells_of, image_stretch
 from tiledroads.options import SceneOptions
 
@@ -281,15 +281,19 @@ class Mosaic:
         """What `read` gives, with the source of each pixel."""
         margin = 3 * self._widest_seam
         frame = compose.with_margin(box, margin + seams.LEVEL_REACH)
-        if not (has_seams := self.screen and len(self.touching(frame)) > 1):
+        if not (has_seams := self.screen and len(set(self._surveys[self.touching(frame)])) > 1):
             frame = box.grown(margin)
         layers = self._layers(frame, stretch)
         empty = np.zeros((self._plane_count, *frame.shape), np.uint8)
         view = compose.best_pixels(layers, frame, empty)
         compose.fill_gaps(view, self._widest_seam, self._allowed)
         if has_seams:
-            compose.level(view, self._widest_seam)
+            compose.level(view, self._surveys, self._widest_seam)
         return view.cut(box)
+
+    @cached_property
+    def _surveys(self) -> Ints:
+        return compose.surveys(self.sources, self.footprints)
 
     def glance(self, box: Box, stretch: Stretch) -> Bytes:
         """What `read` gives, judged by the box alone. That spares a sample the wide margins."""
