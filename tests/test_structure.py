@@ -131,6 +131,14 @@ def test_carriageways_part_in_the_rim_and_a_road_that_grazes_it_stays():
     assert in_rim([(40, -90), (4, 0), (40, 90)]) == 1
 
 
+def test_a_road_is_not_carried_on_to_the_edge_across_itself():
+    loop = [(300, 5), (100, 5), (100, 80), (203, 80), (203, 12)]
+    graph = graph_of_lines([loop], clearance=lambda points: points[:, 1], border=True)
+    graph = borders.reaching_the_edge(graph, shapely.box(0, 0, 310, 400))
+    assert shapely.is_simple(shapely.multilinestrings(graph.points[graph.edges[graph.lengths > 0]]))
+    assert graph.points[:, 1].min() == 5 and graph.points[:, 0].max() > 309
+
+
 def test_pixels_of_a_web_map_at_zoom_15_give_roads(town, tmp_path):
     side = round(town.image.shape[1] / 4.77)
     coarse = [cv2.resize(band, (side, side), interpolation=cv2.INTER_AREA) for band in town.image]

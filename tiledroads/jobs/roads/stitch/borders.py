@@ -89,7 +89,9 @@ def reaching_the_edge(graph: Graph, observed: shapely.Geometry) -> Graph:
 
     hits = np.isfinite(run)
     places = points[base] + heading * np.where(hits, run - _INSIDE_PX, 0).clip(0)[:, None]
-    hits &= ~_cross_a_road(graph, ends % len(chains), np.stack([points[base], places], axis=1))
+    hooks = graph.steps_up_to(ends[~too_short], base[~too_short])
+    lines = np.stack([points[base], places], axis=1)
+    hits &= ~_cross_a_road(graph, lines, ends % len(chains), hooks)
     ends, tip, base, places = ends[hits], tip[hits], base[hits], places[hits]
     # The nodes of the hook go to its base, and so become one with it.
     chain, is_start = ends % len(chains), ends < len(chains)
@@ -103,13 +105,17 @@ def reaching_the_edge(graph: Graph, observed: shapely.Geometry) -> Graph:
     return replace(graph, points=points, nodes=nodes)
 
 
-def _cross_a_road(graph: Graph, own: Ints, lines: Floats) -> Bools:
-    """Whether each of the (line, end, 2) `lines` crosses another, or a chain but its `own`."""
+def _cross_a_road(graph: Graph, lines: Floats, own: Ints, hooks: Ints) -> Bools:
+    """Whether each of the (line, end, 2) `lines` crosses another, or a road.
+
+    It may cross the hook that it replaces: those steps of its `own` chain that are in `hooks`.
+    """
     chains, lines = graph.chains, shapely.linestrings(lines)
     steps = np.flatnonzero(graph.nodes["clearance"][chains.tail] < graph.pixels(FARTHEST_M))
     roads = shapely.linestrings(graph.points[graph.edges[chains.edge[steps]]])
     line, other = shapely.STRtree(np.append(roads, lines)).query(lines, "crosses")
-    is_other = np.append(chains.chain[steps], own)[other] != own[line]
+    hook_of = np.where(np.isin(steps, hooks), chains.chain[steps], -1)
+    is_other = np.append(hook_of, np.full(len(own), -1))[other] != own[line]
     return np.asarray(np.bincount(line[is_other], minlength=len(own)) > 0)
 
 
