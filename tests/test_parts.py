@@ -1,6 +1,12 @@
 """Files that are put together from parts must be as good as those written in one go."""
 
+import copy
+import gc
 import json
+import os
+import pickle
+import subprocess
+import sys
 
 import geopandas as gpd
 import numpy as np
@@ -14,6 +20,7 @@ from rio_cogeo import cog_validate
 from scenes import TRANSFORM, maze, write
 
 import tiledroads
+from tiledroads.engine.store import scratch_folder
 from tiledroads.geo.box import Box
 from tiledroads.geo.grid import Grid
 from tiledroads.geo.rasters import cog
@@ -98,3 +105,48 @@ def test_the_ground_between_two_far_scenes_is_no_data(tmp_path, tile_size):
         mask = dataset.read(1, masked=True)
     assert mask.count() == shapely.area(roads.coverage.geometry).sum() == 2 * 200**2
     assert mask[:200, :200].sum() == pytest.approx(mask[1100:, 7000:].sum()) != 0
+
+
+def test_copies_of_a_result_outlast_its_temporary_parts(tmp_path):
+    scene = write(tmp_path / "a.tif", maze(200))
+    roads = tiledroads.extract(scene, evidence="mask", work_dir=tmp_path / "work")
+    pickled, copied, edges = pickle.dumps(roads), copy.deepcopy(roads), roads.edges
+    del roads
+    gc.collect()
+    assert len(edges) and pickle.loads(pickled).edges.equals(edges) and copied.edges.equals(edges)
+
+
+def test_a_copy_of_a_scratch_folder_keeps_it():
+    folder = scratch_folder()
+    folder["part"] = b"roads"
+    folder = copy.deepcopy(folder)
+    gc.collect()
+    assert folder["part"] == b"roads"
+
+
+_FAILING_JOIN = """
+from tiledroads.cli.main import main
+from tiledroads.errors import TiledroadsError
+from tiledroads.jobs.roads.join import Joiner
+
+def fail(*arguments):
+    raise TiledroadsError("The disk is full.")
+
+Joiner.finish_block = fail
+main()
+"""
+
+
+def test_a_failed_command_leaves_no_temporary_parts(tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    arguments = [write(tmp_path / "a.tif", maze(200)), "-o", tmp_path / "a.gpkg"]
+    arguments += ["--evidence", "mask", "--work-dir", tmp_path / "work"]
+    done = subprocess.run(
+        [sys.executable, "-c", _FAILING_JOIN, "extract", *arguments],
+        env={**os.environ, "TMPDIR": str(scratch)},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == 1 and "The disk is full." in done.stderr
+    assert not list(scratch.iterdir())

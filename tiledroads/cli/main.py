@@ -1,5 +1,6 @@
 """The program, and its exit codes: 0 whole output, 2 input refused, 1 run failed."""
 
+import atexit
 import ctypes
 import gc
 import logging
@@ -112,6 +113,7 @@ def main() -> None:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as for Ctrl-C.
     if code := run(sys.argv[1:]):
+        atexit._run_exitfuncs()  # They remove temporary files, and `os._exit` would skip them.
         sys.stdout.flush()
         sys.stderr.flush()
         os._exit(code)  # Threads may be waiting for a server.

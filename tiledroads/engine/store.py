@@ -53,6 +53,10 @@ class Folder:
         """A worker opens the folder by its name, with its own credentials."""
         return Folder, (self._path,)
 
+    def __deepcopy__(self, memo: object) -> "Folder":
+        """A copy of a result must keep the original's `scratch_folder` from being removed."""
+        return self
+
     def get(self, name: str) -> bytes:
         """The blob, or no bytes if it is missing or out of reach."""
         try:

@@ -36,6 +36,10 @@ class Parts:
     def __call__(self) -> Iterator[pa.Table]:
         return (_decoded(self.read(name)) for name in self.names)
 
+    def __reduce__(self) -> tuple[type["Parts"], tuple[Any, ...]]:
+        """A pickle holds the bytes, since their temporary folder goes with the original."""
+        return Parts, ({name: self.read(name) for name in self.names}.__getitem__, self.names)
+
 
 def encoded(table: pa.Table, *, as_parquet: bool) -> bytes:
     """A table with WKB in its column `geometry`, as a part. Only Parquet can be spliced."""
