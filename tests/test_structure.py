@@ -246,6 +246,14 @@ def test_a_bridged_gap_meets_the_road_that_it_crosses(tmp_path):
     assert sorted(roads.nodes.degree) == [1, 1, 1, 1, 4]
 
 
+def test_two_bridged_gaps_meet_where_they_cross(tmp_path):
+    arms = [[(30, 200), (186, 200)], [(214, 200), (370, 200)]]
+    mask = draw([*arms, *(np.flip(arm, axis=1) for arm in arms)], width=6)
+    roads = tiledroads.extract(write(tmp_path / "mask.tif", mask), evidence="mask")
+    assert sorted(roads.nodes.degree) == [1, 1, 1, 1, 4]
+    assert in_pixels(roads.nodes.query("degree == 4")).distance(shapely.Point(200, 200)).max() < 2
+
+
 @pytest.fixture(scope="module")
 def big_town():
     return generate_town(1200, 0)

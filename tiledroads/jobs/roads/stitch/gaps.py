@@ -1,12 +1,14 @@
 """Breaks in a road: which faint crests to keep, and where to draw straight bridges."""
 
+from dataclasses import replace
+
 import numpy as np
 import shapely
 from scipy.spatial import KDTree
 
 from tiledroads.jobs.roads.stitch.graph import Graph
 from tiledroads.jobs.roads.tiles.nodes import Rows
-from tiledroads.kernels.arrays import Floats, Ints, argmin_by, norm, sum_by, unit
+from tiledroads.kernels.arrays import Floats, Ints, argmin_by, hashed, norm, sum_by, unit
 from tiledroads.kernels.graphs import components, has_detour, kruskal, kruskal_order
 
 DETOUR_RATIO = 3.0
@@ -53,8 +55,31 @@ def with_bridges(graph: Graph, max_gap: float, *, loops: bool) -> Graph:
         limit = DETOUR_RATIO * length[rejected] + graph.pixels(DETOUR_SLACK_M)
         edges = np.concatenate([graph.edges, pairs])
         chosen[rejected] = ~has_detour(graph.points, edges, len(graph.edges) + rejected, limit)
-    bridges = _through_roads(graph, pairs[chosen]) if loops else pairs[chosen]
+    bridges = pairs[chosen]
+    if loops:
+        graph, bridges = _through_one_another(graph, _through_roads(graph, bridges))
     return graph.with_edges(bridges, are_bridges=True)
+
+
+def _through_one_another(graph: Graph, bridges: Ints) -> tuple[Graph, Ints]:
+    """Split the bridges that cross, at new nodes: a tree may hide the middle of a crossroads."""
+    lines = shapely.linestrings(graph.points[bridges])
+    pairs = shapely.STRtree(lines).query(lines, "crosses").T
+    if not len(pairs := np.unique(np.sort(pairs, axis=1), axis=0)):
+        return graph, bridges
+    places = shapely.get_coordinates(shapely.shortest_line(*lines[pairs.T]))[::2]
+    ends = bridges[pairs].reshape(-1, 4)
+    new = graph.nodes[ends.min(axis=1)]
+    new["id"] = hashed(*np.sort(graph.nodes["id"][ends], axis=1).T)
+    new["position"], new["radius"], new["border"] = places, 0, False
+    nodes, points = np.append(graph.nodes, new), np.concatenate([graph.points, places])
+
+    # List the nodes on each bridge, from its start to its end.
+    bridge = np.append(np.arange(len(bridges)).repeat(2), pairs)
+    node = np.append(bridges, np.arange(len(graph.nodes), len(nodes)).repeat(2))
+    order = np.lexsort((norm(points[node] - points[bridges[bridge, 0]]), bridge))
+    steps = np.column_stack([node[order[:-1]], node[order[1:]]])[np.diff(bridge[order]) == 0]
+    return replace(graph, nodes=nodes, points=points), steps
 
 
 def _through_roads(graph: Graph, bridges: Ints) -> Ints:
