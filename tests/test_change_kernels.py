@@ -65,7 +65,7 @@ def test_a_change_needs_both_the_evidence_and_the_images_to_differ(
 ):
     sample = np.zeros(1, SAMPLE)
     sample["evidence"], sample["similarity"] = (before, after), similarity
-    sample["similarity_around"] = similarity
+    sample["similarity_around"], sample["evidence_beside"] = similarity, (before, after)
     assert stretches.STATUSES[stretches.log_odds(sample, np.zeros(1, int)).argmax()] == status
 
 

@@ -305,8 +305,8 @@ def test_pods_find_the_scheduler(job: Document, pods: dict[str, Document]) -> No
 
 
 def test_client_pod_uses_options_that_exist(pods: dict[str, Document]) -> None:
-    program, name, *arguments = pod_command(pods["client"])
-    assert program == "tiledroads"
+    executable, name, *arguments = pod_command(pods["client"])
+    assert executable == "tiledroads"
     command = typer.main.get_command(program()).commands[name]
     _, unknown, _ = command.make_parser(typer.Context(command)).parse_args(arguments)
     assert not unknown

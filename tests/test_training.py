@@ -184,4 +184,5 @@ def test_drawn_roads_are_labelled_and_look_alikes_leave_real_roads_alone(seed):
     before = labels.copy()
     drawn.draw_field(image, labels, rng)
     drawn.draw_hedge(image, labels, rng)
-    assert image.any() and not image[98:104].any() and (labels == before).all()
+    assert image.any() and not image[98:104].any()
+    np.testing.assert_array_equal(labels, before)
