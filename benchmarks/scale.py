@@ -4,7 +4,7 @@ python benchmarks/scale.py SCRATCH_FOLDER [CHECK...] [--side PX] [--regions N]
 
 central  The client's and the scheduler's CPU and memory beside the workers', on 50,000 px
 workers  Two workers against one, on 24,000 px
-country  A replay of 13,000 regions through a real scheduler; it needs 8 GB in the folder
+country  A replay of 13,000 regions through a real scheduler; it needs 15 GB in the folder
 area     Time and memory on one machine, on 50,000 px; it keeps a scene of 8 GB in the folder
 http     A slow server, and one that fails
 files    One file against 400

@@ -26,6 +26,8 @@ import pytest
 import typer
 import yaml
 
+from tiledroads.cli.main import program
+
 ROOT = Path(__file__).parents[1]
 DEPLOY = ROOT / "deploy"
 KEYS = {"MINIO_ROOT_USER": "dummy", "MINIO_ROOT_PASSWORD": "dummy-password"}
