@@ -16,7 +16,7 @@ from tiledroads.kernels.arrays import Bools, Floats, Ints, argmin_by, sum_by
 from tiledroads.kernels.graphs import components
 
 # A logistic regression on `evidence`, as `benchmarks/compare.py mass-collar --fit` prints it.
-_WEIGHTS = np.array([2.01, 0.82, -0.88, -1.49, -0.54, 0.32, 1.63, 1.04, -0.28])
+_WEIGHTS = np.array([1.76, 0.67, -0.92, -1.45, -0.53, 0.1, 1.57, 1.38, -0.26])
 _PRIOR_M = 1000.0
 _WIDE_ENOUGH_M = 10.0  # For a street, even where the map has only main roads.
 _BORDER_M = 15.0
