@@ -68,6 +68,15 @@ def test_where_unsure_the_junction_stays():
     assert untied(graph_of_lines(tee, deck=1)).degree.max() == 3
 
 
+def test_the_crossroads_of_two_ramps_beside_a_bridge_stays():
+    lines, on_road = interchange(90)
+    lines.append([(-60, -150), (-60, 150)])
+    deck = lambda points: np.where(np.abs(points[:, 0]) < 25, 0.99, 0.45)  # noqa: E731
+    graph = untied(graph_of_lines(lines, deck=deck, upper=on_road))
+    assert len(graph.crossings) == 2
+    np.testing.assert_allclose(graph.points[graph.degree > 2], [(-60, 0)], atol=1e-6)
+
+
 def test_a_carriageway_that_broke_under_the_deck_is_joined_through():
     lines, on_road = interchange(90)
     lines[1:2] = [[(9, -150), (9, 0)], [(9, 14), (9, 150)]]

@@ -19,8 +19,10 @@ from tiledroads.kernels.graphs import components
 
 DECK = 0.85
 """The least probability of a deck, at one junction of a knot."""
-BESIDE_DECK = 0.3
-"""And at its other nodes."""
+BESIDE_DECK = 0.65
+"""And at its other junctions. Those of ramps, just beyond a bridge, must stay."""
+RIM_OF_DECK = 0.3
+"""And at the nodes of the roads that enter it."""
 HEADROOM_M = 3.0
 """Roads whose heights differ by this much do not meet."""
 JUNCTION_M = 7.0
@@ -126,7 +128,8 @@ def _knots(graph: Graph, deck: Floats, seeds: Ints) -> tuple[list[_Knot], Ints]:
     tree = KDTree(graph.points[seeds])
     apart, nearest = tree.query(graph.points, distance_upper_bound=graph.pixels(_SURROUNDINGS_M))
     near = graph.keeping(np.isfinite(apart[graph.edges]).all(axis=1))
-    reach = np.where((deck > BESIDE_DECK) | (graph.degree == 1), KNOT_M, JUNCTION_M)
+    on_deck = deck > np.where(graph.degree > 2, BESIDE_DECK, RIM_OF_DECK)
+    reach = np.where(on_deck | (graph.degree == 1), KNOT_M, JUNCTION_M)
     is_inside = (apart <= reach * graph.pixels(1)) & (graph.degree > 0) & ~border
     anchors = border | (near.degree != graph.degree)
     is_inside |= _scraps(near, is_inside, anchors)
