@@ -29,7 +29,7 @@ from tiledroads.training.roads.examples import (
     Label,
     distance_to,
 )
-from tiledroads.training.roads.labelling import with_teacher
+from tiledroads.training.roads.labelling import predicted, with_teacher
 from tiledroads.training.roads.reading import distance_in, read_normalised
 
 _LABELS = Path(__file__).with_name("labels")
@@ -46,7 +46,7 @@ def examples_in(
     """The set, the name and the example of every image that may be trained on."""
 
     def taught(example: Example) -> Example:
-        return with_teacher(example, teacher) if teacher else example
+        return with_teacher(example, predicted(teacher, example.image)) if teacher else example
 
     bridges = json.loads((_LABELS / "scenes.json").read_text())
     for name in _SCENE_SETS:

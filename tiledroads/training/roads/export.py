@@ -28,6 +28,7 @@ from tiledroads.training.export import (
 )
 from tiledroads.training.roads.augment import random_crop
 from tiledroads.training.roads.examples import Example
+from tiledroads.training.roads.loss import CAUTION
 from tiledroads.training.roads.networks import (
     PLANES,
     REACH,
@@ -214,7 +215,7 @@ def main() -> None:
     parser.add_argument("examples", type=Path, help="the folder that datasets.py wrote")
     parser.add_argument("weights", type=Path, help="the file that shipped.py wrote")
     parser.add_argument("output", type=Path)
-    parser.add_argument("--caution", type=float, default=0, help="logits to take off the roads")
+    parser.add_argument("--caution", type=float, default=CAUTION, help="logits off the roads")
     parser.add_argument("--partner", type=Path, help="the weights of `fast`, to join with `best`")
     parser.add_argument("--partner-share", type=float, default=0.5)
     arguments = parser.parse_args()
@@ -224,7 +225,7 @@ def main() -> None:
     if isinstance(network, BestNet) and arguments.partner:
         (partner := FastNet()).load_state_dict(torch.load(arguments.partner))
         network.joined_with(partner, arguments.partner_share)
-    network.state_dict()["head.bias"][:4].sub_(arguments.caution)
+    network.raise_roads(-arguments.caution)
     arguments.output.write_bytes(to_onnx(network, 1.0, load_sets(arguments.examples)[0]))
 
 

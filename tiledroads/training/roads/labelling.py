@@ -86,9 +86,8 @@ def with_details(example: Example, prediction: Prediction) -> Example:
     return example
 
 
-def with_teacher(example: Example, teacher: ShapeModel) -> Example:
+def with_teacher(example: Example, prediction: Prediction) -> Example:
     """Add what a larger model makes of the image, which softens the flaws of the labels."""
-    prediction = predicted(teacher, example.image)
     road = _enlarged(expit(prediction.logit), 2, example.distance.shape)
     example.labels[Label.TAUGHT] = np.where(example.distance == UNKNOWN, UNKNOWN, YES * road + 0.5)
     return with_details(example, prediction)

@@ -16,6 +16,8 @@ _WEIGHTS = {
 _DECK_WEIGHT = 3.0
 """Of a pixel of a deck against one of anything else. Decks are rare."""
 _TEACHER_SHARE = 0.4
+CAUTION = 1.4
+"""Logits to take off a trained model's centreline. The cost of breaks makes it too bold."""
 
 
 def at_2m(planes: Tensor) -> Tensor:

@@ -34,6 +34,11 @@ class RoadNet(nn.Module):
         features = self.features(standardised(image))
         return self.head(features), self.heading(features)
 
+    def raise_roads(self, logits: float) -> None:
+        """Make the centreline more likely everywhere, or less if `logits` is negative."""
+        assert self.head.bias is not None
+        self.head.bias.data[:4] += logits
+
     def hidden_kernels(self) -> list[Tensor]:
         blocks = [module for module in self.modules() if isinstance(module, Block)]
         return [block.get_parameter("0.weight") for block in blocks]

@@ -90,7 +90,10 @@ class Square:
         for other in held_out:
             if other.site is self.site and (shared := other.core & self.box).area:
                 distance[shared.within(self.box)] = UNKNOWN
-        return labelling.with_details(Example.of_centrelines(self.image, distance), self.prediction)
+        example = Example.of_centrelines(self.image, distance)
+        if self.site.lines is None and self.site.no_road is None:
+            return labelling.with_teacher(example, self.prediction)
+        return labelling.with_details(example, self.prediction)
 
 
 def open_sites(

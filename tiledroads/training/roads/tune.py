@@ -71,6 +71,7 @@ def train(options: TrainOptions) -> Training:
 
     from tiledroads.training.roads.export import from_onnx, to_onnx
     from tiledroads.training.roads.fit import Crops, fit
+    from tiledroads.training.roads.loss import CAUTION
     from tiledroads.training.roads.networks import BestNet
 
     with embedded(options.workers) as engine:
@@ -111,7 +112,9 @@ def train(options: TrainOptions) -> Training:
         weights = [example.area for example in examples]
         crops = Crops(examples, weights, 3 if model.anchor else 6, options.seed)
         network.to("cuda" if torch.cuda.is_available() else "cpu")
+        network.raise_roads(CAUTION)
         tuned = fit(network, crops, share_done=share_done, pace=PACE).cpu()
+        tuned.raise_roads(-CAUTION)
         onnx = to_onnx(tuned, model.resolution, examples)
         with Staging(overwrite=options.overwrite) as staging:
             staging.scratch(options.output, [".onnx"]).write_bytes(onnx)
