@@ -394,8 +394,10 @@ class Mosaic:
         planes = planes.astype(self.dtype, copy=False)
         if source in self.levels:
             gain, offset = self.levels[source][..., None, None]
-            values = (planes[:-1] * gain + offset) * (planes[-1] > compose.NO_DATA)
-            planes[:-1] = np.rint(values).clip(0, 255) if self.dtype == np.uint8 else values
+            for top in range(0, planes.shape[1], 32):  # In strips, to spare memory.
+                strip = planes[:, top : top + 32]
+                values = (strip[:-1] * gain + offset) * (strip[-1] > compose.NO_DATA)
+                strip[:-1] = np.rint(values).clip(0, 255) if self.dtype == np.uint8 else values
         return planes
 
     def _rank_masked(self, source: Source, ranks: NDArray[Any], box: Box) -> None:
