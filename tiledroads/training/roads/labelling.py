@@ -34,11 +34,11 @@ def predicted(model: ShapeModel, image: Bytes) -> Prediction:
 
 
 def from_teacher(prediction: Prediction, shape: tuple[int, ...]) -> Bytes:
-    """The distance to the middle of the roads that a model sees, unknown where it is unsure."""
+    """The distance to the middle of the roads that a model sees."""
     road = _enlarged(expit(prediction.logit), 2, shape)
     is_crest = road >= 0.75 * cv2.dilate(road, np.ones((9, 9)))
     ridge = thinning.ridge(((road > 0.5) & is_crest).view(np.uint8))
-    return without_suspected_roads(_distance_to(ridge), prediction)
+    return _distance_to(ridge)
 
 
 def offsets(squares: list[tuple[Bytes, Prediction]]) -> list[Ints]:
