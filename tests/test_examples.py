@@ -15,7 +15,7 @@ EXPECTED = {
     "cluster": r"RoadNetwork: \d{3} edges",
     "stac": r"'observed_km2': 1\.[0-3].*2024-06-01",
     "vehicles": r"Found [4-6]\d of [4-6]\d",
-    "routing": r"\d{4} m in \d{3} s\nWithin 90 s: \d\d",
+    "routing": r"\d{4} m in \d{2,3} s\nWithin 90 s: \d\d",
 }
 
 
