@@ -7,7 +7,7 @@ import shapely
 
 from tiledroads.jobs.roads.stitch.gaps import FADING
 from tiledroads.jobs.roads.stitch.graph import Graph
-from tiledroads.kernels.arrays import Bools, Floats, Ints, norm, spans, sum_by, unit
+from tiledroads.kernels.arrays import Bools, Floats, Ints, norm, sum_by, unit
 from tiledroads.kernels.graphs import components
 
 NEAR_M = 7.0
@@ -20,7 +20,8 @@ FARTHEST_M = 36.0
 RIM_M = 9.0
 LONGEST_U_TURN_M = 60.0
 REACH_M = LONGEST_U_TURN_M + HOOK_M + HEADING_M + FARTHEST_M
-_INSIDE_PX = 0.05
+INSIDE_PX = 0.05
+"""A road that runs off the imagery stops this far short of its edge."""
 
 
 def marked(graph: Graph) -> Graph:
@@ -88,20 +89,16 @@ def reaching_the_edge(graph: Graph, observed: shapely.Geometry) -> Graph:
     nodes["border"][tip[grazes]] = True
 
     hits = np.isfinite(run)
-    places = points[base] + heading * np.where(hits, run - _INSIDE_PX, 0).clip(0)[:, None]
-    hooks = graph.steps_up_to(ends[~too_short], base[~too_short])
+    places = points[base] + heading * np.where(hits, run - INSIDE_PX, 0).clip(0)[:, None]
+    owner, hooks = graph.steps_up_to(ends[~too_short], base[~too_short])
+    owner = np.flatnonzero(~too_short)[owner]
     lines = np.stack([points[base], places], axis=1)
     hits &= ~_cross_a_road(graph, lines, ends % len(chains), hooks)
-    ends, tip, base, places = ends[hits], tip[hits], base[hits], places[hits]
     # The nodes of the hook go to its base, and so become one with it.
-    chain, is_start = ends % len(chains), ends < len(chains)
-    owner, step = spans(chains.first[chain], chains.last[chain] - chains.first[chain] + 1)
-    node = np.where(is_start[owner], chains.head[step], chains.tail[step])
-    at_base = np.where(is_start, -1, len(chains.edge))
-    at_base[owner[node == base[owner]]] = step[node == base[owner]]
-    in_hook = np.where(is_start[owner], step < at_base[owner], step > at_base[owner])
+    node = np.where(ends[owner] < len(chains), chains.head[hooks], chains.tail[hooks])
+    in_hook = hits[owner] & (node != base[owner])
     points[node[in_hook]] = graph.points[base[owner[in_hook]]]
-    points[tip], nodes["border"][tip] = places, True
+    points[tip[hits]], nodes["border"][tip[hits]] = places[hits], True
     return replace(graph, points=points, nodes=nodes)
 
 

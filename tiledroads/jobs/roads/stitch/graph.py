@@ -66,10 +66,11 @@ class Graph:
             chains.tail[np.maximum(behind, chains.first)],
         )
 
-    def steps_up_to(self, ends: Ints, nodes: Ints) -> Ints:
+    def steps_up_to(self, ends: Ints, nodes: Ints) -> tuple[Ints, Ints]:
         """The steps of `chains` between some of their ends and an inner node of the same chain.
 
-        `ends` are numbered as in the result of `along_chains`.
+        `ends` are numbered as in the result of `along_chains`. Returns, for each step, its place
+        in `ends` and the step itself.
         """
         chains = self.chains
         arriving = np.zeros(len(self.nodes), np.int64)
@@ -77,7 +78,7 @@ class Graph:
         chain, is_start = ends % len(chains), ends < len(chains)
         first = np.where(is_start, chains.first[chain], arriving[nodes] + 1)
         last = np.where(is_start, arriving[nodes], chains.last[chain])
-        return spans(first, last + 1 - first)[1]
+        return spans(first, last + 1 - first)
 
     def directions(self, distance: float) -> Floats:
         """In which each chain leaves its start, and then its end, measured over `distance`."""

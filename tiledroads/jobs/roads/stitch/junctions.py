@@ -167,7 +167,7 @@ def with_tapered_ramps(graph: Graph) -> Graph:
     reach[onward] = np.clip(run - graph.pixels(16), 1, graph.pixels(TAPER_M))
     goal = graph.along_chains(np.minimum(reach, room).clip(0))[onward]
     cut = np.concatenate([ramp, beside, onward]), np.concatenate([near[ramp], near[beside], goal])
-    hooks = chains.edge[graph.steps_up_to(*cut)]
+    hooks = chains.edge[graph.steps_up_to(*cut)[1]]
     graph = graph.keeping(np.bincount(hooks, minlength=len(graph.edges)) == 0)
     return graph.with_edges(np.column_stack([near[np.append(ramp, beside)], np.tile(goal, 2)]))
 

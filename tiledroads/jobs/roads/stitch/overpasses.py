@@ -13,6 +13,7 @@ import numpy as np
 import shapely
 from scipy.spatial import KDTree
 
+from tiledroads.jobs.roads.stitch.borders import INSIDE_PX
 from tiledroads.jobs.roads.stitch.graph import Graph
 from tiledroads.kernels.arrays import Bools, Floats, Ints, argmin_by, norm, sum_by, unit
 from tiledroads.kernels.graphs import components
@@ -44,7 +45,6 @@ _PARALLEL_COSINE = 0.85
 _SHALLOWEST_COSINE = 0.9
 _JOIN_M = 60.0
 _MOST_ARMS = 24
-_INSIDE_PX = 0.05
 
 
 @dataclass(frozen=True)
@@ -240,7 +240,7 @@ def _to_edge(
         return None
     depth = ((graph.points[knot.inside] - start) @ way).max()
     ray = shapely.LineString([start, start + way * (depth + beyond)])
-    run = shapely.distance(shapely.Point(start), ray & outline) - _INSIDE_PX
+    run = shapely.distance(shapely.Point(start), ray & outline) - INSIDE_PX
     return _Link(port, None, shapely.LineString([start, start + way * run])) if run > 1 else None
 
 

@@ -7,9 +7,8 @@ red (on even rows) and blue (on odd rows) at 2 m, since the model sees colours o
 
 import cv2
 import numpy as np
-from scipy.special import expit
 
-from tiledroads.kernels.arrays import Bytes, Floats
+from tiledroads.kernels.arrays import Bytes, Floats, expit
 from tiledroads.kernels.shape_model import surface_of
 
 AT_4M = {"deck": (1, 1), "upper": (1, 3), "motorway": (3, 1), "unpaved": (3, 3)}
